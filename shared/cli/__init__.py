@@ -1,0 +1,1 @@
+"""Command-line conventions that every tool follows."""

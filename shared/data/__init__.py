@@ -1,0 +1,1 @@
+"""Demonstrations: in memory, checked against spaces, and read from any format."""

@@ -1,0 +1,1 @@
+"""Environments: naming them, building them, and their spaces."""

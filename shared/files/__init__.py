@@ -1,0 +1,1 @@
+"""Safe outputs, journals of unfinished work, and checkpoints."""

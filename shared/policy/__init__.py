@@ -1,0 +1,1 @@
+"""The one policy class: features, network and action distribution."""

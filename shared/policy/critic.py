@@ -1,0 +1,21 @@
+"""The value function. Its network predicts standardised returns, so reward scale does not matter."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from outlearn.policy.features import Inputs
+from outlearn.policy.moments import Moments
+from outlearn.policy.network import Network
+
+
+@dataclass
+class Critic:
+    network: Network
+    returns: Moments
+
+    def values(self, inputs: Inputs) -> np.ndarray:
+        return self.network.predict(inputs)[:, 0] * self.returns.spread + self.returns.mean
+
+    def standardise(self, returns: np.ndarray) -> np.ndarray:
+        return ((returns - self.returns.mean) / self.returns.spread).astype(np.float32)

@@ -1,0 +1,108 @@
+"""The policy that every tool trains, saves and runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from outlearn.envs.actions import for_environment, make_legal
+from outlearn.envs.spaces import Spaces
+from outlearn.errors import OutlearnError
+from outlearn.policy.critic import Critic
+from outlearn.policy.distributions import Distribution, Gaussian, distribution_for
+from outlearn.policy.features import Features, Inputs
+from outlearn.policy.network import Layout, Network
+from outlearn.rollout.actor import Choice
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    log_prob: np.ndarray
+    entropy: Callable[[], np.ndarray]
+    # Fills in the network's gradient of  −Σ weights · log_prob − entropy weight · Σ entropy.
+    backward: Callable[[np.ndarray, float], None]
+
+
+@dataclass
+class Policy:
+    spaces: Spaces
+    features: Features
+    distribution: Distribution
+    network: Network
+    critic: Critic | None = None
+
+    @staticmethod
+    def new(
+        spaces: Spaces, names: Sequence[str], hidden: tuple[int, ...], rng: np.random.Generator
+    ) -> "Policy":
+        """A policy that sees the named leaves of the observations and, as yet, prefers no action."""
+        features, distribution = Features(spaces, names), distribution_for(spaces.action)
+        layout = Layout.reading(features.example(), hidden, distribution.outputs, free=distribution.free)
+        return Policy(spaces, features, distribution, Network.initialised(layout, rng, output_gain=0.01))
+
+    @property
+    def observed(self) -> list[str]:
+        return list(self.features.shapes)
+
+    @property
+    def log_std(self) -> np.ndarray:
+        """A view of the parameters; empty for discrete actions."""
+        return self.network.views["free"]
+
+    def __call__(self, observation: Any) -> Any:
+        """The most likely action for one raw observation."""
+        actions = self.actor(stochastic=False).act([observation], []).actions
+        return for_environment(self.spaces.action, make_legal(self.spaces.action, actions))[0]
+
+    def actor(self, stochastic: bool) -> "PolicyActor":
+        return PolicyActor(self.features, self.distribution, self.network, stochastic)
+
+    def fitted_to(self, spaces: Spaces) -> "Policy":
+        """The same policy for use in `spaces`, or a refusal that names what differs."""
+        if misfit := self.spaces.misfit(spaces, self.observed):
+            raise OutlearnError(
+                f"its spaces do not fit: its {misfit}; name a matching environment with --env"
+            )
+        units = self.distribution.units if isinstance(self.distribution, Gaussian) else None
+        return replace(
+            self,
+            spaces=replace(self.spaces, action=spaces.action, agents=spaces.agents),
+            distribution=distribution_for(spaces.action, units),
+        )
+
+    def likelihood(self, inputs: Inputs, targets: np.ndarray) -> Likelihood:
+        outputs, backward = self.network.forward(inputs)
+        score = self.distribution.score(outputs, self.log_std, targets)
+
+        def fill_gradient(weights: np.ndarray, entropy_weight: float) -> None:
+            at_outputs, at_free = score.gradient(weights, entropy_weight)
+            backward(at_outputs)
+            self.network.gradient_views["free"][:] = at_free
+
+        return Likelihood(score.log_prob, score.entropy, fill_gradient)
+
+    def log_prob(self, inputs: Inputs, targets: np.ndarray) -> np.ndarray:
+        return self.distribution.score(self.network.predict(inputs), self.log_std, targets).log_prob
+
+
+@dataclass(frozen=True)
+class PolicyActor:
+    """The part of a policy that rollout workers need. A sample is kept, unclipped, as the label."""
+
+    features: Features
+    distribution: Distribution
+    network: Network
+    stochastic: bool
+
+    def begin(self, rng: np.random.Generator) -> np.random.Generator:
+        return rng
+
+    def act(self, observations: Sequence[Any], memories: Sequence[np.random.Generator]) -> Choice:
+        outputs = self.network.act(self.features.encode_raw(observations))
+        if not np.isfinite(outputs).all():
+            raise OutlearnError("the policy's output is NaN; check that every observation is a finite number")
+        if not self.stochastic:
+            return Choice(self.distribution.mode(outputs))
+        sample = self.distribution.sample(outputs, self.network.views["free"], memories)
+        return Choice(sample, labels=sample)

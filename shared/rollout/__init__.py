@@ -1,0 +1,1 @@
+"""The one rollout engine."""

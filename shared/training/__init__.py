@@ -1,0 +1,1 @@
+"""What surrounds a learner in a tool: its inputs, curve, saves and result."""

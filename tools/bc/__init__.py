@@ -1,0 +1,1 @@
+"""Clone behaviour from demonstrations."""

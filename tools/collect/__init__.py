@@ -1,0 +1,1 @@
+"""Record an expert's episodes."""

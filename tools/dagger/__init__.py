@@ -1,0 +1,1 @@
+"""Clone an expert by asking it about the learner's own states."""

@@ -1,0 +1,1 @@
+"""Outlearn demonstrations: PPO plus a demonstration term."""

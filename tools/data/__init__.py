@@ -1,0 +1,1 @@
+"""Inspect, check, convert, merge, filter and export files."""

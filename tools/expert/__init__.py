@@ -1,0 +1,1 @@
+"""Train a Stable-Baselines3 teacher."""

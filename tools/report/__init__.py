@@ -1,0 +1,1 @@
+"""Compare methods over seeds in one page."""

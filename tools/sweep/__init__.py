@@ -1,0 +1,1 @@
+"""Run a tool over seeds, a grid or a search."""
