@@ -60,5 +60,10 @@ def install_hint(extra: str) -> str:
 
 def _is_users(filename: str) -> bool:
     shared = Path(__file__).parent
-    installed = (shared, shared.parent / "tools", sysconfig.get_path("stdlib"), *site.getsitepackages())
+    installed = [
+        str(shared),
+        str(shared.parent / "tools"),
+        sysconfig.get_path("stdlib"),
+        *site.getsitepackages(),
+    ]
     return filename.endswith(".py") and not any(Path(filename).is_relative_to(root) for root in installed)

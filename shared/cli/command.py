@@ -21,7 +21,7 @@ class _OneLineFailures(click.Command):
     def main(self, *args: Any, **kwargs: Any) -> Any:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
         try:
-            sys.exit(super().main(*args, **kwargs, standalone_mode=False))
+            sys.exit(super().main(*args, **{**kwargs, "standalone_mode": False}))
         except click.exceptions.NoArgsIsHelpError as error:
             error.show()
             sys.exit(2)

@@ -100,7 +100,8 @@ force_option = click.option(
 
 
 def _option(destination: str, field: dataclasses.Field[Any]) -> Decorator:
-    about, kind = field.metadata, field.type
+    about = field.metadata
+    kind: Any = field.type
     if typing.get_origin(kind) in (types.UnionType, typing.Union):
         [kind] = [each for each in typing.get_args(kind) if each is not type(None)]
     flag = about["flag"] or "--" + field.name.replace("_", "-")

@@ -51,6 +51,9 @@ class Categorical:
         """One-hot rows. `score` takes any other probabilities too."""
         return one_hot(actions.reshape(len(actions), -1), self.start, self.count)
 
+    def unclip(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return targets
+
     def log_softmax(self, outputs: np.ndarray) -> np.ndarray:
         logits = np.ascontiguousarray(outputs.T)  # NumPy reduces along long rows far faster than short ones.
         logits = logits - self._each(np.maximum, logits)
@@ -86,7 +89,7 @@ class Gaussian:
         self.shape = shape_of(space)
         self.outputs = self.free = math.prod(self.shape)
         self.units = np.stack(centre_and_reach(space)).reshape(2, -1) if units is None else units
-        self.low, self.high = self.targets(np.stack([space.low, space.high]).clip(-1e30, 1e30))
+        self.low, self.high = self.targets(np.stack([space.low, space.high]).astype(float).clip(-1e30, 1e30))
 
     def mode(self, outputs: np.ndarray) -> np.ndarray:
         return (self.units[0] + self.units[1] * outputs).reshape(-1, *self.shape)
@@ -98,6 +101,13 @@ class Gaussian:
 
     def targets(self, actions: np.ndarray) -> np.ndarray:
         return ((actions.reshape(len(actions), -1) - self.units[0]) / self.units[1]).astype(np.float32)
+
+    def unclip(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """A recorded action at a bound is matched exactly by any output beyond that bound."""
+        beyond = ((targets >= self.high) & (outputs > targets)) | (
+            (targets <= self.low) & (outputs < targets)
+        )
+        return np.where(beyond, outputs, targets)
 
     def score(self, outputs: np.ndarray, free: np.ndarray, targets: np.ndarray) -> Score:
         precision = np.exp(-free)

@@ -48,7 +48,7 @@ class Layout:
             weights[f"image{image}.features"] = (channels * height * width, IMAGE_FEATURES)
         sizes = (self.inputs + IMAGE_FEATURES * len(self.images), *self.hidden, self.outputs)
         weights |= {f"dense{layer}": sizes[layer : layer + 2] for layer in range(len(sizes) - 1)}
-        shapes = {}
+        shapes: dict[str, tuple[int, ...]] = {}
         for name, shape in weights.items():
             shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
         return {**shapes, "free": (self.free,)}
@@ -130,7 +130,7 @@ class Network:
             np.matmul(below.T, gradient, out=weight_gradient)
             np.matmul(ones, gradient, out=bias_gradient)
             if layer:
-                gradient = np.dot(gradient, self.layers[layer][0].T)
+                gradient = np.dot(gradient, self.layers[layer][0].T.copy())  # Quicker than a view.
                 gradient *= 1 - below * below if self.layout.activation == "tanh" else below > 0
 
 
@@ -141,7 +141,7 @@ def dense_layers(library: Any, layers: list[tuple[Any, Any]], values: Any, activ
         values = values @ weight
         values += bias
         if len(activations) < len(layers):
-            values = library.tanh(values) if activation == "tanh" else values.clip(min=0)
+            values = library.tanh(values) if activation == "tanh" else _relu(library, values)
         activations.append(values)
     return activations
 
@@ -153,6 +153,10 @@ def convolutions(height: int, width: int) -> list[tuple[int, int, int]]:
     while (side := math.ceil(side / layers[-1][2])) > 8:
         layers.append((32, 3, 2))
     return layers
+
+
+def _relu(library: Any, values: Any) -> Any:
+    return np.maximum(values, 0, out=values) if library is np else values.relu()
 
 
 def _orthogonal(rows: int, columns: int, rng: np.random.Generator) -> np.ndarray:

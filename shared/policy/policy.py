@@ -18,6 +18,7 @@ from outlearn.rollout.actor import Choice
 
 @dataclass(frozen=True)
 class Likelihood:
+    outputs: np.ndarray
     log_prob: np.ndarray
     entropy: Callable[[], np.ndarray]
     # Fills in the network's gradient of  −Σ weights · log_prob − entropy weight · Σ entropy.
@@ -71,8 +72,11 @@ class Policy:
             distribution=distribution_for(spaces.action, units),
         )
 
-    def likelihood(self, inputs: Inputs, targets: np.ndarray) -> Likelihood:
+    def likelihood(self, inputs: Inputs, targets: np.ndarray, *, clipped: bool = False) -> Likelihood:
+        """`clipped` says that the targets are executed actions, not samples."""
         outputs, backward = self.network.forward(inputs)
+        if clipped:
+            targets = self.distribution.unclip(outputs, targets)
         score = self.distribution.score(outputs, self.log_std, targets)
 
         def fill_gradient(weights: np.ndarray, entropy_weight: float) -> None:
@@ -80,7 +84,7 @@ class Policy:
             backward(at_outputs)
             self.network.gradient_views["free"][:] = at_free
 
-        return Likelihood(score.log_prob, score.entropy, fill_gradient)
+        return Likelihood(outputs, score.log_prob, score.entropy, fill_gradient)
 
     def log_prob(self, inputs: Inputs, targets: np.ndarray) -> np.ndarray:
         return self.distribution.score(self.network.predict(inputs), self.log_std, targets).log_prob
