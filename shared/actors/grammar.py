@@ -26,8 +26,11 @@ GRAMMAR = "a checkpoint, a Stable-Baselines3 zip, file.py:name, package.module:n
 class PolicyFlags:
     stochastic: bool = setting(False, "Sample actions, instead of taking the most likely one.")
     vecnormalize: Path | None = setting(
-        None, "An SB3 agent's VecNormalize statistics. Default: those found beside it.", metavar="FILE"
+        None,
+        "An SB3 agent's VecNormalize statistics, or `none`. Default: those found beside it.",
+        metavar="FILE",
     )
+    wrapped: bool = setting(False, "--env already has the wrappers that an RL Zoo agent's config.yml lists.")
 
 
 @dataclass(frozen=True)

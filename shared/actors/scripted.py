@@ -47,7 +47,7 @@ class CodeActor:
         if (actions := self._legal(answers)) is None:
             wrong = next((answer for answer in answers if self._legal([answer]) is None), None)
             if wrong is None and all(answer is not None for answer in answers):  # Each is legal; shapes vary.
-                return Choice(np.concatenate([self._legal([answer]) for answer in answers]))  # type: ignore[arg-type]
+                return Choice(np.concatenate([self._legal([answer]) for answer in answers]))
             raise OutlearnError(
                 f"the policy {self.name} returned {' '.join(repr(wrong).split())[:200]}, "
                 f"which is not in {describe(self.space, bounds=True)}; make it return one legal action"
