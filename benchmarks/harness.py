@@ -45,7 +45,9 @@ def tool(name: str, *arguments: object) -> dict[str, Any]:
 def timed(argv: Sequence[object], *, memory: bool = False) -> Timing:
     """Run any program. Sampling its memory takes a little of the time, so it is done only on request."""
     began, peak = time.perf_counter(), 0
-    with psutil.Popen(list(map(str, argv)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with psutil.Popen(
+        list(map(str, argv)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
         while True:
             try:
                 stdout, stderr = process.communicate(timeout=0.1 if memory else None)
