@@ -23,7 +23,11 @@ def conform(
     With `names`, only those leaves of the observations are needed and kept.
     """
     episodes = demos.episodes
-    names = list(spaces.leaves) if names is None else names
+    names = list(spaces.leaves if names is None else names)
+    if demos.spaces is None and names == [""] and len(episodes.observations) == 1:
+        # Some tools, such as robomimic, keep even a plain vector under a key.
+        [before], [after] = episodes.observations.values(), episodes.final_observations.values()
+        episodes = replace(episodes, observations={"": before}, final_observations={"": after})
     shared = [name for name in names if name in episodes.observations]
     if demos.spaces is not None and (misfit := demos.spaces.misfit(spaces, shared)):
         raise OutlearnError(f"its spaces do not fit: its {misfit}")

@@ -1,7 +1,7 @@
 """Opening HDF5 files that may be hostile: no links to other files, and no absurd shapes or nesting."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from outlearn.errors import OutlearnError
 MAX_ROWS = 200_000_000
 MAX_EXPANSION = 2000  # Of declared to stored bytes. Gzip cannot exceed about 1,030.
 _SMALL_BYTES = 2**26
+_MAX_CHUNK_BYTES = 2**30  # Reading one row unpacks its whole chunk.
 _BUILT_IN_FILTERS = {1, 2, 3, 4, 5, 6, h5py.h5z.FILTER_LZF}  # Any other makes HDF5 load a plug-in.
 
 
@@ -22,7 +23,7 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r", locking=False) as file:
             yield file
-    except (OSError, KeyError, RuntimeError) as error:
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         if isinstance(error, OSError) and error.filename:
             raise
         raise OutlearnError(f"the HDF5 file is cut short or damaged ({error}); copy it again") from error
@@ -45,6 +46,20 @@ def children(group: h5py.Group) -> dict[str, h5py.Group | h5py.Dataset]:
 
 def datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
     """Every dataset under a group, by its path from there."""
+    return next(datasets_of_each([group]))
+
+
+def datasets_of_each(groups: Iterable[h5py.Group]) -> Iterator[dict[str, h5py.Dataset]]:
+    """`datasets` of one group at a time. Together, too, they must not declare more than the file holds."""
+    declared = 0
+    for group in groups:
+        found = _datasets_under(group)
+        declared += sum((dataset.size or 0) * dataset.dtype.itemsize for dataset in found.values())
+        _check_expansion(f"its arrays declare {declared:,} bytes", declared, group.file.id.get_filesize())
+        yield found
+
+
+def _datasets_under(group: h5py.Group) -> dict[str, h5py.Dataset]:
     found: dict[str, h5py.Dataset] = {}
     seen = {group.id}
 
@@ -71,9 +86,13 @@ def check_declared_size(where: str, shape: tuple[int, ...], itemsize: int, store
             f"{where} declares the shape {shape}, over the limit of {MAX_ROWS:,} rows "
             f"of {MAX_ELEMENTS:,} elements"
         )
-    if math.prod(shape) * itemsize > max(_SMALL_BYTES, MAX_EXPANSION * stored_bytes):
+    _check_expansion(f"{where} declares the shape {shape}", math.prod(shape) * itemsize, stored_bytes)
+
+
+def _check_expansion(claim: str, declared_bytes: int, stored_bytes: int) -> None:
+    if declared_bytes > max(_SMALL_BYTES, MAX_EXPANSION * stored_bytes):
         raise OutlearnError(
-            f"{where} declares the shape {shape} but stores {stored_bytes:,} bytes, "
+            f"{claim} but {stored_bytes:,} bytes are stored, "
             f"over the limit of {MAX_EXPANSION:,}-fold compression; the data was never written"
         )
 
@@ -86,4 +105,7 @@ def _check_dataset(dataset: h5py.Dataset, where: str) -> None:
         )
     if any(layout.get_filter(index)[0] not in _BUILT_IN_FILTERS for index in range(layout.get_nfilters())):
         raise OutlearnError(f"{where} needs a compression plug-in, and none is loaded; save it with gzip")
-    check_declared_size(where, dataset.shape or (), dataset.dtype.itemsize, dataset.id.get_storage_size())
+    stored = dataset.id.get_storage_size()
+    check_declared_size(where, dataset.shape or (), dataset.dtype.itemsize, stored)
+    if dataset.chunks and math.prod(dataset.chunks) * dataset.dtype.itemsize > _MAX_CHUNK_BYTES:
+        raise OutlearnError(f"{where} has chunks over the limit of {_MAX_CHUNK_BYTES:,} bytes; use smaller")

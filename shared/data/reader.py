@@ -1,24 +1,28 @@
 """The one reader of demonstrations: any format, recognised by its content, checked against spaces."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import h5py
 
 from outlearn.data.conform import conform
 from outlearn.data.demos import Demos, join
-from outlearn.data.formats import native
+from outlearn.data.formats import minari, native
+from outlearn.data.formats.csv_table import read_csv
+from outlearn.data.formats.flags import ReadFlags
+from outlearn.data.formats.inferred import infer_spaces, parse_kind
+from outlearn.data.formats.npz import read_npz
+from outlearn.data.formats.other_hdf5 import read_other_hdf5
 from outlearn.data.formats.recording import read_recording
 from outlearn.data.hdf5 import open_hdf5
 from outlearn.envs.environment import EnvFlags, EnvSpec, choose_spec, open_environment
 from outlearn.envs.spaces import Spaces
-from outlearn.errors import OutlearnError
+from outlearn.errors import OutlearnError, UsageError
 from outlearn.files.kinds import Kind, kind_of
 from outlearn.files.versions import naming
 
-
-@dataclass(frozen=True)
-class ReadFlags:
-    """How to read files whose layout does not say."""
+__all__ = ["DemoFiles", "ReadFlags", "read_demos"]
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,10 @@ class DemoFiles:
     def find_spaces(self, env: EnvFlags, *others: EnvSpec | None) -> tuple[Spaces, EnvSpec | None]:
         """For tools that take no steps: the environment is built only if the files cannot tell its spaces."""
         spec = choose_spec(env, *self.envs, *others)
-        declared = next((part.spaces for part in self.parts if part.spaces), None)
+        declared = next(filter(None, map(_declared, self.parts)), None)
         if spec is not None and (declared is None or env.env or env.env_args):
             return open_environment(env, *self.envs, *others).spaces(), spec
-        assert declared is not None
-        return declared, spec
+        return declared or self._inferred(), spec
 
     def conformed(
         self, spaces: Spaces, names: Sequence[str] | None = None, clip_actions: bool = False
@@ -49,20 +52,59 @@ class DemoFiles:
         parts = []
         for path, part in zip(self.paths, self.parts, strict=True):
             with naming(path):
+                part = replace(part, spaces=_declared(part))
                 parts.append(conform(part, spaces, names, clip_actions=clip_actions))
         return join(parts)
 
+    def _inferred(self) -> Spaces:
+        earlier = [part.spaces for part in self.parts if part.spaces]
+        if earlier and not self.flags.action_kind:
+            return max(earlier, key=lambda spaces: getattr(spaces.action, "n", 0))
+        stated = (entry.get("action_kind") for part in self.parts for entry in part.origin)
+        kind = self.flags.action_kind or next(filter(None, stated), None)
+        with naming(self.paths[0]):
+            return infer_spaces([part.episodes for part in self.parts], kind)
+
 
 def read_demos(paths: Sequence[Path], flags: ReadFlags, *, reseal: bool = False) -> DemoFiles:
-    return DemoFiles(paths, [_read(path, flags, reseal) for path in paths], flags)
+    if flags.action_kind:
+        parse_kind(flags.action_kind)
+    parts = [_read(path, flags, reseal) for path in paths]
+    if paths and flags.mask and not any(e.get("mask") == flags.mask for part in parts for e in part.origin):
+        raise UsageError(f"{paths[0]}: it has no masks; leave out --mask")
+    return DemoFiles(paths, parts, flags)
+
+
+def _declared(demos: Demos) -> Spaces | None:
+    """Spaces that `convert` had to infer from the data give way to any that are declared."""
+    inferred = (
+        demos.origin and not demos.env and not any(e.get("declares_spaces", True) for e in demos.origin)
+    )
+    return None if inferred else demos.spaces
+
+
+def _is_ours(file: h5py.File) -> bool:
+    """Also if only the attribute's name is damaged: the file must not then pass as D4RL data, unchecked."""
+    attributes = file.attrs.values() if "episodes" in list(file) else ()
+    return native.ATTRIBUTE in file.attrs or any(native.FORMAT in str(value) for value in attributes)
 
 
 def _read(path: Path, flags: ReadFlags, reseal: bool) -> Demos:
     with naming(path):
+        if path.is_dir():
+            path = minari.data_file_in(path)
         kind = kind_of(path)
         if kind == Kind.JOURNAL:
             return read_recording(path)
-        if kind == Kind.HDF5:
-            with open_hdf5(path) as file:
+        if kind == Kind.NPZ:
+            return read_npz(path, flags)
+        if kind == Kind.OTHER:
+            return read_csv(path, flags)
+        if kind != Kind.HDF5:
+            raise OutlearnError(f"this is {kind.value}; give demonstrations here")
+        with open_hdf5(path) as file:
+            if _is_ours(file):
                 return native.read_native(file, reseal=reseal)
-        raise OutlearnError(f"this is {kind.value}; give demonstrations here")
+            if metadata := minari.metadata_for(file, path):
+                return minari.read_minari(file, metadata)
+            return read_other_hdf5(file, flags)
