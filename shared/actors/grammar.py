@@ -45,10 +45,11 @@ class Source:
     details: Mapping[str, Any] = field(default_factory=dict)  # Settings and training seed, where known.
     files: tuple[Path, ...] = ()  # What it was read from: never overwritten, and unchanged on --resume.
     has_memory: bool = False  # It must see every step of an episode, in order.
+    human: bool = False  # It has no `actor`: `keyboard.open_keyboard` gives one, with an engine of its own.
 
 
 def open_source(name: str, flags: PolicyFlags) -> Source:
-    """Open any POLICY but `keyboard`, which needs a window and so an engine of its own."""
+    """Open a POLICY, as far as that can be done without an environment."""
     path = Path(name)
     with naming(name):
         kind = kind_of(path) if path.exists() else None
@@ -60,6 +61,11 @@ def open_source(name: str, flags: PolicyFlags) -> Source:
         raise UsageError(f"--vecnormalize is for a Stable-Baselines3 zip, and {name} is not one")
     if name == "random":
         return Source(name, "random", lambda spaces: RandomActor(spaces.action))
+    if name == KEYBOARD:
+        from outlearn.actors.window import require_display  # Only now, as it imports pygame.
+
+        require_display()
+        return Source(name, "human", _needs_a_window, has_memory=True, human=True)
     if kind == Kind.CHECKPOINT:
         return _open_checkpoint(path, flags.stochastic)
     if kind is None and ":" in name:
@@ -72,6 +78,10 @@ def open_source(name: str, flags: PolicyFlags) -> Source:
             has_memory=inspect.isclass(load_callable(name)),
         )
     raise OutlearnError(f"{name}: {f'this is {kind.value}' if kind else 'no such file'}; give {GRAMMAR}")
+
+
+def _needs_a_window(spaces: Spaces) -> Actor:
+    raise UsageError(f"{KEYBOARD} cannot be used here; record with it in outlearn-collect")
 
 
 def _open_checkpoint(path: Path, stochastic: bool) -> Source:

@@ -85,6 +85,12 @@ class Journal:
         self.records.append(Record(json.loads(text), self.path, self._file.tell() - len(body), len(body)))
         return self.records[-1]
 
+    def drop_last(self) -> None:
+        """Take back the last record."""
+        self.records.pop()
+        last = self.records[-1] if self.records else read_journal(self.path)[0]
+        self._file.seek(self._file.truncate(last.offset + last.size))
+
     def _write(self, data: bytes) -> None:
         left = memoryview(data)
         while left:

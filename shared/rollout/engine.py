@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 from outlearn.data.episodes import Episodes, concatenate
 from outlearn.envs.environment import Environment
@@ -56,7 +56,7 @@ class Engine:
             self._workers.close()
             raise
 
-    def __enter__(self) -> "Engine":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
