@@ -10,7 +10,8 @@ from outlearn import load_policy
 from outlearn.data.episodes import Episodes
 from outlearn.envs.spaces import Spaces
 from outlearn.files.checkpoint import read_checkpoint
-from outlearn.learning.cloning import CloneSettings, Cloning, calibrate
+from outlearn.learning.cloning import CloneSettings, Cloning
+from outlearn.learning.screening import screen
 from outlearn.policy.policy import Policy
 
 SIDES = ["--env", f"{ENVS}:Sides"]
@@ -26,8 +27,9 @@ def fitted(observations, actions, lengths, space, **settings):
     declared = Spaces(spaces.Box(-9, 9, observations.shape[1:]), space)
     episodes = Episodes.of({"": observations}, actions, lengths)
     policy = Policy.new(declared, [""], (64, 64), np.random.default_rng(0))
-    calibrate(policy, episodes)
-    list(Cloning(policy, episodes, CloneSettings(updates=1000, **settings), seed=0).run())
+    settings = CloneSettings(**settings)
+    noise = screen(policy, episodes, settings, seed=0, new=True).for_cloning
+    list(Cloning(policy, episodes, settings, seed=0, noise=noise).run())
     return lambda states: policy.actor(stochastic=False).act(list(states), []).actions
 
 
@@ -98,6 +100,13 @@ def test_random_episodes_and_slips_are_not_imitated(space):
 def test_behaviour_that_only_one_episode_shows_is_not_taken_for_noise():
     states = np.random.default_rng(0).normal(size=(2000, 3))
     states[:, 2] = np.arange(2000) >= 1900
-    actions = (states[:, 0] > 0) ^ (states[:, 2] > 0)
+    actions = np.where(states[:, 2], states[:, 1], states[:, 0]) > 0
     policy = fitted(states, actions.astype(int), [100] * 20, spaces.Discrete(2))
     assert (policy(states[1900:]) == actions[1900:]).mean() > 0.9
+
+
+def test_labels_that_can_only_be_memorised_are_all_kept():
+    states, actions = np.eye(400), np.random.default_rng(0).integers(4, size=400)
+    actions[:120] = np.arange(120) % 2  # A little of it looks predictable.
+    policy = fitted(states, actions, [40] * 10, spaces.Discrete(4), updates=500)
+    assert (policy(states) == actions).all()

@@ -96,7 +96,7 @@ def _rows(result: Result, prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, value in result.items():
         name = prefix + key.replace("_", " ")
         if isinstance(value, Mapping):
-            if key != "settings":
+            if key not in ("settings", "sources"):
                 yield from _rows(value, "" if key == "cost" else f"{name} ")
         elif isinstance(value, list):
             if 0 < len(value) <= 4:

@@ -94,9 +94,12 @@ class Episodes:
     def steps(self) -> int:
         return int(self.joint_lengths.sum())
 
+    def episode_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.ends, rows, side="right")
+
     def locate(self, row: int) -> str:
         """Where a row is, for messages. Both numbers count from 0."""
-        return f"episode {np.searchsorted(self.ends, row, side='right')}, row {row}"
+        return f"episode {self.episode_of(np.array(row))}, row {row}"
 
     def select(self, chosen: np.ndarray) -> "Episodes":
         """The episodes at the given indices, in that order."""

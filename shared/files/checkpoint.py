@@ -44,14 +44,15 @@ class Checkpoint:
     learner: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def describe(self) -> dict[str, Any]:
-        """What made this policy, as `eval` and `data info` report it."""
-        return {
+        """What made this policy, as `eval` and `data info` report it. The digest tells runs apart."""
+        described = {
             "method": self.method,
             "settings": dict(self.settings),
             "training_seed": self.seed,
             "env": self.env and self.env.to_json(),
-            "cost": self.bill.total.to_json(),
+            **self.bill.to_json(),
         }
+        return {**described, "digest": digest(policy_arrays(self.policy), described)[:16]}
 
 
 def policy_arrays(policy: Policy) -> dict[str, np.ndarray]:
@@ -73,7 +74,6 @@ def pack(checkpoint: Checkpoint) -> tuple[dict[str, Any], dict[str, np.ndarray]]
         "format": FORMAT,
         "version": VERSION,
         **checkpoint.describe(),
-        **checkpoint.bill.to_json(),
         "spaces": policy.spaces.to_json(),
         "observed": policy.observed,
         "networks": {

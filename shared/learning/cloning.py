@@ -9,20 +9,18 @@ from gymnasium.spaces import Box
 
 from outlearn.data.columns import BLOCK_BYTES, row_bytes
 from outlearn.data.episodes import Episodes
-from outlearn.errors import OutlearnError
 from outlearn.learning.adam import Adam
-from outlearn.learning.trust import Trust, credence, log_odds_against_chance
+from outlearn.learning.labels import Labels, imitation_loss, usable_rows
 from outlearn.policy.distributions import LOG_STD_RANGE, Gaussian
 from outlearn.policy.policy import Policy
 from outlearn.seeds import generator
 from outlearn.settings import setting
 
 _UPDATES_PER_ROUND = 50
-# Every label is trusted for this share of the updates. Otherwise rare behaviour, which takes longer to learn
-# than the common rule, would be written off as noise before it had been learnt.
-_TRUSTING_SHARE = 0.3
 _EPISODES_TO_HOLD_OUT = 10  # One in this many is held out, if there are at least this many.
-_HELD_OUT_SHARE = 0.75  # Of the updates. The rest train on every episode, since each one was paid for.
+# Shares of the updates.
+_HELD_OUT_SHARE = 0.75  # The rest train on every episode, since each one was paid for.
+_TRUSTING_SHARE = 0.1  # A new network explains no label, so at first none can be told from noise.
 
 
 @dataclass(frozen=True)
@@ -50,15 +48,20 @@ class CloneSettings:
 
 def calibrate(policy: Policy, episodes: Episodes) -> None:
     """Set a new policy's normaliser, and its units of action, from the data."""
+    policy.features.forget()
     policy.features.observe(episodes.observations)
     if isinstance(policy.distribution, Gaussian) and isinstance(policy.spaces.action, Box):
         labels = episodes.labels[episodes.labelled]
-        policy.distribution = policy.distribution.fit_units(policy.spaces.action, labels)
+        policy.distribution = Gaussian(policy.spaces.action).fit_units(policy.spaces.action, labels)
         policy.log_std[:] = -1.0
 
 
 class Cloning:
-    """Fits `policy` in place. `weights`, one for each row of the episodes, makes some labels count more."""
+    """Fits `policy` in place.
+
+    `weights`, one for each row, makes some labels count more. `noise`, one for each episode, is the share of
+    its labels that are random; without it, all are trusted.
+    """
 
     def __init__(
         self,
@@ -69,86 +72,53 @@ class Cloning:
         *,
         hold_out: bool = False,
         weights: np.ndarray | None = None,
+        noise: np.ndarray | None = None,
     ) -> None:
         self.policy, self._episodes, self._seed, self._weights = policy, episodes, seed, weights
-        self._rows = np.flatnonzero(episodes.labelled)
-        if not len(self._rows):
-            raise OutlearnError("no row of the demonstrations has a label; give some that do")
-        self.settings = settings.resolved(len(self._rows), bool(policy.features.images))
-        self._ends = episodes.ends
-        self.trust = Trust(np.add.reduceat(episodes.labelled, episodes.starts, dtype=np.int64))
-        self._optimiser = Adam(policy.network, settings.weight_decay)
+        self.settings = settings.resolved(int(episodes.labelled.sum()), bool(policy.features.images))
+        self._noise, self._rows = noise, usable_rows(episodes, noise)
         self._training, self._held_out = self._split() if hold_out else (self._rows, self._rows[:0])
+        self._optimiser = Adam(policy.network, settings.weight_decay)
 
     @property
     def state(self) -> dict[str, np.ndarray]:
-        return {**self._optimiser.state, "noise": self.trust.noise}
+        return self._optimiser.state
+
+    @property
+    def updates(self) -> int:
+        return int(self._optimiser.steps[0])
 
     def run(self) -> Iterator[dict[str, float]]:
         """Go on from the optimiser's count to the last update, and yield the figures of each round."""
-        total, batch = self.settings.updates or 0, self.settings.batch_size or 1
-        row_size = sum(row_bytes(self._episodes.observations[name]) for name in self.policy.observed)
-        per_round = int(np.clip(BLOCK_BYTES // (row_size * batch), 1, _UPDATES_PER_ROUND))
-        while (done := int(self._optimiser.steps[0])) < total:
-            holding_out = done < _HELD_OUT_SHARE * total
-            rows = self._sample(
-                self._training if holding_out else self._rows, done, min(per_round, total - done)
+        policy, episodes = self.policy, self._episodes
+        total, size, rate = self.settings.updates or 0, self.settings.batch_size or 1, self.settings.lr or 0
+        row_size = sum(row_bytes(episodes.observations[name]) for name in policy.observed)
+        per_round = int(np.clip(BLOCK_BYTES // (row_size * size), 1, _UPDATES_PER_ROUND))
+        while self.updates < total:
+            holding_out, trusting = (
+                self.updates < share * total for share in (_HELD_OUT_SHARE, _TRUSTING_SHARE)
             )
-            loss = self._train_on(rows, trusting=self.settings.trust_all or done < _TRUSTING_SHARE * total)
-            figures = {"loss": loss, "updates": int(self._optimiser.steps[0])}
-            if holding_out and len(self._held_out) and figures["updates"] >= _HELD_OUT_SHARE * total:
-                figures["held_out_loss"] = imitation_loss(self.policy, self._episodes, self._held_out)
+            rows = self._sample(
+                self._training if holding_out else self._rows, min(per_round, total - self.updates) * size
+            )
+            labels, losses = Labels.at(rows, policy, episodes, None if trusting else self._noise), []
+            for start in range(0, len(rows), size):
+                losses.append(labels[start : start + size].backward(policy))
+                self._optimiser.step(rate * (1 - self.updates / total))
+                if policy.log_std.size:
+                    policy.log_std.clip(*LOG_STD_RANGE, out=policy.log_std)
+            figures = {"loss": sum(losses) / len(losses), "updates": self.updates}
+            if holding_out and len(self._held_out) and self.updates >= _HELD_OUT_SHARE * total:
+                figures["held_out_loss"] = imitation_loss(policy, episodes, self._held_out)
             yield figures
 
-    def _sample(self, rows: np.ndarray, done: int, updates: int) -> np.ndarray:
+    def _sample(self, rows: np.ndarray, count: int) -> np.ndarray:
         chances = None if self._weights is None else self._weights[rows] / self._weights[rows].sum()
-        return generator(self._seed, "cloning", done).choice(
-            rows, (updates, self.settings.batch_size or 1), p=chances
-        )
-
-    def _train_on(self, batches: np.ndarray, trusting: bool) -> float:
-        policy, settings, rows, size = self.policy, self.settings, batches.ravel(), batches.shape[1]
-        inputs = policy.features.encode(self._episodes.observations, rows)
-        targets = policy.distribution.targets(self._episodes.labels[rows])
-        episodes = np.searchsorted(self._ends, rows, side="right")
-        prior_odds = self.trust.prior_odds(episodes)
-        log_prob, log_odds = np.zeros((2, len(rows)), np.float32)
-        weights = np.full(size, 1 / size, np.float32)
-        for start in range(0, len(rows), size):
-            batch = slice(start, start + size)
-            likelihood = policy.likelihood(inputs[batch], targets[batch], clipped=True)
-            log_prob[batch] = likelihood.log_prob
-            if not trusting:
-                log_odds[batch] = log_odds_against_chance(
-                    policy.distribution, likelihood.outputs, targets[batch], likelihood.log_prob
-                )
-                weights = credence(log_odds[batch], prior_odds[batch]) / size
-            likelihood.backward(weights, 0.0)
-            self._optimiser.step(
-                (settings.lr or 0.0) * (1 - int(self._optimiser.steps[0]) / (settings.updates or 1))
-            )
-            if policy.log_std.size:
-                policy.log_std.clip(*LOG_STD_RANGE, out=policy.log_std)
-        if not trusting:
-            self.trust.learn(episodes, log_odds)
-        return -float(log_prob.mean())
+        return generator(self._seed, "cloning", self.updates).choice(rows, count, p=chances)
 
     def _split(self) -> tuple[np.ndarray, np.ndarray]:
         """Hold out whole joint episodes, since neighbouring steps are near copies of each other."""
         joint_of_row = np.repeat(self._episodes.joints, self._episodes.lengths)[self._rows]
-        joints = np.unique(joint_of_row)
-        chosen = generator(self._seed, "holding out").permutation(joints)[
-            : len(joints) // _EPISODES_TO_HOLD_OUT
-        ]
-        held = np.isin(joint_of_row, chosen)
+        joints = generator(self._seed, "holding out").permutation(np.unique(joint_of_row))
+        held = np.isin(joint_of_row, joints[: len(joints) // _EPISODES_TO_HOLD_OUT])
         return self._rows[~held], self._rows[held]
-
-
-def imitation_loss(policy: Policy, episodes: Episodes, rows: np.ndarray) -> float:
-    """The mean negative log-likelihood of the labels in these rows, or in 20,000 spread evenly over them."""
-    rows, total = rows[:: math.ceil(len(rows) / 20_000)], 0.0
-    for piece in np.array_split(rows, math.ceil(len(rows) / 256)):
-        inputs = policy.features.encode(episodes.observations, piece)
-        targets = policy.distribution.targets(episodes.labels[piece])
-        total -= float(policy.likelihood(inputs, targets, clipped=True).log_prob.sum())
-    return total / len(rows)

@@ -54,6 +54,10 @@ class Categorical:
     def unclip(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return targets
 
+    def saturation(self, outputs: np.ndarray) -> np.ndarray:
+        """The gradient of cross-entropy to the uniform choice. Unlike entropy's, it outlasts certainty."""
+        return np.exp(self.log_softmax(outputs)) - np.repeat(1 / self.count, self.count).astype(np.float32)
+
     def log_softmax(self, outputs: np.ndarray) -> np.ndarray:
         logits = np.ascontiguousarray(outputs.T)  # NumPy reduces along long rows far faster than short ones.
         logits = logits - self._each(np.maximum, logits)
@@ -108,6 +112,10 @@ class Gaussian:
             (targets <= self.low) & (outputs < targets)
         )
         return np.where(beyond, outputs, targets)
+
+    def saturation(self, outputs: np.ndarray) -> np.ndarray:
+        """How far the mean lies beyond the bounds, where no sample has any effect."""
+        return outputs - np.minimum(np.maximum(outputs, self.low), self.high)
 
     def score(self, outputs: np.ndarray, free: np.ndarray, targets: np.ndarray) -> Score:
         precision = np.exp(-free)

@@ -52,16 +52,28 @@ class Features:
         self.moments = dict(moments)
         self.scales = {name: (each.mean, each.spread) for name, each in moments.items()}
 
-    def observe(self, columns: Mapping[str, Column]) -> None:
+    def forget(self) -> None:
+        self.set_moments({name: Moments.empty(len(moments.mean)) for name, moments in self.moments.items()})
+
+    def observe(self, columns: Mapping[str, Column], images: bool = True) -> None:
         """Add observations to the normaliser."""
         moments = dict(self.moments)
-        for name in moments:
+        for name in [name for name in moments if images or name not in self.images]:
             for block in blocks(columns[name]):
                 # An image has one mean and spread; a stride that shares no factor with its sides samples it.
                 pixels = name in self.images
                 rows = block.reshape(-1, 1)[::13] if pixels else block.reshape(len(block), -1)
                 moments[name] = moments[name].including(rows)
         self.set_moments(moments)
+
+    def vector_scales(self) -> np.ndarray:
+        """The mean that is taken from each entry of the vector, and the spread that it is divided by."""
+        parts = [np.zeros((2, 0))]
+        for name, shape in self.shapes.items():
+            size = self.one_hot[name][1].sum() if name in self.one_hot else math.prod(shape)
+            if name not in self.images:
+                parts.append(np.array(self.scales.get(name, (np.zeros(size), np.ones(size)))))
+        return np.concatenate(parts, axis=1)
 
     def example(self) -> Inputs:
         """One row of the right sizes."""

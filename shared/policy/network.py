@@ -95,6 +95,23 @@ class Network:
     def gradient_views(self) -> dict[str, np.ndarray]:
         return self.layout.views(self.gradient)
 
+    def copy(self) -> "Network":
+        return Network(self.layout, self.parameters.copy(), self.device)
+
+    def rescale_inputs(self, old: np.ndarray, new: np.ndarray) -> None:
+        """Compute the same function after the vector's (mean, spread) have changed from `old` to `new`."""
+        weight, bias = self.layers[0][0][: self.layout.inputs], self.layers[0][1]
+        bias += ((new[0] - old[0]) / old[1]) @ weight
+        weight *= (new[1] / old[1])[:, None]
+
+    def rescale_outputs(self, scale: float, shift: float = 0.0) -> None:
+        weight, bias = self.layers[-1]
+        weight *= scale
+        bias[:] = bias * scale + shift
+
+    def move_towards(self, other: "Network", share: float) -> None:
+        self.parameters += share * (other.parameters - self.parameters)
+
     def forward(self, inputs: Inputs) -> tuple[np.ndarray, Backward]:
         """The outputs, and a function that takes a loss's gradient there and fills in `self.gradient`."""
         if self.layout.images or self.device != "cpu":

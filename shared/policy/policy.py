@@ -1,6 +1,6 @@
 """The policy that every tool trains, saves and runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,19 +10,32 @@ from outlearn.envs.actions import for_environment, make_legal
 from outlearn.envs.spaces import Spaces
 from outlearn.errors import OutlearnError
 from outlearn.policy.critic import Critic
-from outlearn.policy.distributions import Distribution, Gaussian, distribution_for
+from outlearn.policy.distributions import Distribution, Gaussian, Score, distribution_for
 from outlearn.policy.features import Features, Inputs
-from outlearn.policy.network import Layout, Network
+from outlearn.policy.network import Backward, Layout, Network
 from outlearn.rollout.actor import Choice
 
 
 @dataclass(frozen=True)
 class Likelihood:
+    """One forward pass of a policy, scored against targets."""
+
+    policy: "Policy"
     outputs: np.ndarray
-    log_prob: np.ndarray
-    entropy: Callable[[], np.ndarray]
-    # Fills in the network's gradient of  −Σ weights · log_prob − entropy weight · Σ entropy.
-    backward: Callable[[np.ndarray, float], None]
+    score: Score
+    _backward: Backward
+
+    @property
+    def log_prob(self) -> np.ndarray:
+        return self.score.log_prob
+
+    def backward(self, weights: np.ndarray, entropy: float = 0.0, restraint: float = 0.0) -> None:
+        """Fill in the network's gradient of  Σ −weights · log_prob − entropy · H + restraint · saturation."""
+        at_outputs, at_free = self.score.gradient(weights, entropy)
+        if restraint:
+            at_outputs += restraint * self.policy.distribution.saturation(self.outputs)
+        self._backward(at_outputs)
+        self.policy.network.gradient_views["free"][:] = at_free
 
 
 @dataclass
@@ -77,14 +90,7 @@ class Policy:
         outputs, backward = self.network.forward(inputs)
         if clipped:
             targets = self.distribution.unclip(outputs, targets)
-        score = self.distribution.score(outputs, self.log_std, targets)
-
-        def fill_gradient(weights: np.ndarray, entropy_weight: float) -> None:
-            at_outputs, at_free = score.gradient(weights, entropy_weight)
-            backward(at_outputs)
-            self.network.gradient_views["free"][:] = at_free
-
-        return Likelihood(outputs, score.log_prob, score.entropy, fill_gradient)
+        return Likelihood(self, outputs, self.distribution.score(outputs, self.log_std, targets), backward)
 
     def log_prob(self, inputs: Inputs, targets: np.ndarray) -> np.ndarray:
         return self.distribution.score(self.network.predict(inputs), self.log_std, targets).log_prob

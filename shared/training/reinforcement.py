@@ -9,26 +9,24 @@ from outlearn.learning.ppo import PPO
 from outlearn.rollout.engine import Engine
 from outlearn.training.curve import Curve, CurveFlags
 from outlearn.training.run import Run
-from outlearn.training.start import move_to
 
 DEFAULT_ENVS = 8
 
 
 def reinforce(run: Run, engine: Engine, learner: PPO, steps: int, flags: CurveFlags) -> Result:
     """Take exactly `steps` steps, less those that a resumed run has taken already, and write the result."""
-    move_to(run.model.device, learner.policy)
     run.restore_learner(learner.state)
     done, first_episode = run.spent.env_steps, run.next_episode
-    size = learner.settings.rollout_steps * engine.envs
+    size = learner.recipe.rollout_steps * engine.envs
     returns: list[float] = []
     with Curve(run, flags, steps, engine) as curve, Progress(steps, "steps", done) as progress:
         if not run.curve:
             curve.add(0, {})
         for index, start in enumerate(range(done, steps, size)):
             done = min(start + size, steps)
-            actor = learner.policy.actor(stochastic=True)
+            actor = learner.explorer.actor(stochastic=True)
             rollout = engine.rollout(actor, done - start, None if index else first_episode)
-            figures = learner.update(rollout.episodes, start / steps, start)
+            figures = learner.update(rollout.episodes, start)
             run.spent, run.next_episode = Cost(env_steps=done), max(run.next_episode, rollout.next_episode)
             returns += rollout.returns
             progress.advance(done - start, **({"return": fmean(returns)} if returns else {}))

@@ -8,7 +8,8 @@ from outlearn.cli.flags import demos_argument, flags, output_option
 from outlearn.cli.progress import Progress
 from outlearn.data.reader import ReadFlags, read_demos
 from outlearn.envs.environment import EnvFlags
-from outlearn.learning.cloning import CloneSettings, Cloning, calibrate
+from outlearn.learning.cloning import CloneSettings, Cloning
+from outlearn.learning.screening import screen
 from outlearn.training.curve import Curve, LogFlags
 from outlearn.training.run import Run, RunFlags, training_run
 from outlearn.training.start import ModelFlags
@@ -42,13 +43,14 @@ def main(
         policy = run.starting_policy(spaces)
         data = files.conformed(spaces, policy.observed)
         del files  # Only the checked copy of the data is needed from here on.
-        if run.init is None:
-            calibrate(policy, data.episodes)
+        screening = screen(policy, data.episodes, settings, run.seed, new=run.init is None)
         policy.critic = None  # It describes the policy as it was.
         labels = int(data.episodes.labelled.sum())
         settings = settings.resolved(labels, bool(policy.features.images))
         policy = run.begin(policy, spec, data.bill, asdict(settings))
-        cloning = Cloning(policy, data.episodes, settings, run.seed, hold_out=True)
+        cloning = Cloning(
+            policy, data.episodes, settings, run.seed, hold_out=True, noise=screening.for_cloning
+        )
         _fit(run, cloning, log)
         latest = {name: value for point in run.curve for name, value in point.items()}
         return run.finish(
@@ -56,13 +58,14 @@ def main(
             updates=settings.updates,
             loss=latest.get("loss"),
             held_out_loss=latest.get("held_out_loss"),
-            label_noise=None if settings.trust_all else cloning.trust.overall_noise,
+            label_noise=screening.share,
+            episodes_ignored=screening.ignored,
         )
 
 
 def _fit(run: Run, cloning: Cloning, log: LogFlags) -> None:
     run.restore_learner(cloning.state)
-    total, done = cloning.settings.updates or 0, int(cloning.state["steps"][0])
+    total, done = cloning.settings.updates or 0, cloning.updates
     with Curve(run, log, total) as curve, Progress(total, "updates", done) as progress:
         for figures in cloning.run():
             updates = int(figures.pop("updates"))

@@ -7,7 +7,8 @@ import numpy as np
 
 from outlearn.data.columns import Gatherer, take
 from outlearn.data.episodes import Episodes
-from outlearn.learning.cloning import Cloning, calibrate, imitation_loss
+from outlearn.learning.cloning import Cloning, calibrate
+from outlearn.learning.labels import imitation_loss
 from outlearn.policy.distributions import Gaussian, distribution_for
 from outlearn.policy.features import Features
 from outlearn.policy.policy import Policy

@@ -58,6 +58,11 @@ def main(
             "training_seed": None,
             **source.details,
             "env": environment.spec.to_json(),
+            **(
+                {"training_env": source.env.to_json()}
+                if source.env and source.env != environment.spec
+                else {}
+            ),
             "stochastic": policy_flags.stochastic,
             **score(played, spaces.agents),
             "cost": source.cost.to_json(),

@@ -9,7 +9,8 @@ from outlearn.cli.command import Result, command
 from outlearn.cli.flags import Count, flags, output_option
 from outlearn.cost import Bill
 from outlearn.envs.environment import EnvFlags, open_environment
-from outlearn.learning.ppo import PPO, PPOSettings
+from outlearn.learning.ppo import PPO
+from outlearn.learning.recipes import PPOSettings
 from outlearn.rollout.engine import Engine, EngineFlags
 from outlearn.training.curve import CurveFlags
 from outlearn.training.reinforcement import DEFAULT_ENVS, reinforce
@@ -42,6 +43,7 @@ def main(
     with training_run("ppo", output, [], model, run_flags) as run:
         environment = open_environment(env, run.stored_env)
         with Engine(environment, engine_flags, seed=run.seed, default_envs=DEFAULT_ENVS) as engine:
-            described = {"steps": steps, "envs": engine.envs, **asdict(settings)}
+            recipe = settings.resolved("careful" if run.init else "fast", steps, engine.envs)
+            described = {"steps": steps, "envs": engine.envs, **asdict(recipe)}
             policy = run.begin(run.starting_policy(engine.spaces), engine.spec, Bill(), described)
-            return reinforce(run, engine, PPO(policy, settings, run.seed), steps, curve)
+            return reinforce(run, engine, PPO(policy, recipe, steps, run.seed), steps, curve)

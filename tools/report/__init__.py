@@ -1,1 +1,1 @@
-"""Compare methods over seeds in one page."""
+"""Compare methods over seeds: what each reached, and what it cost."""

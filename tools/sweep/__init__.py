@@ -1,1 +1,1 @@
-"""Run a tool over seeds, a grid or a search."""
+"""Run a tool over seeds and settings, or search for the best settings."""

@@ -48,6 +48,10 @@ class TextColumn:
     def shape(self) -> tuple[int, ...]:
         return self._values.shape
 
+    @property
+    def is_prose(self) -> bool:
+        return any(self.text) and not any(map(is_numeric, self.text))
+
     def __len__(self) -> int:
         return len(self.text)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from outlearn.data.demos import Demos
 from outlearn.data.formats.csv_cells import TextColumn, is_numeric, uses_decimal_commas
 from outlearn.data.formats.flags import ReadFlags
-from outlearn.data.formats.names import ACTIONS
+from outlearn.data.formats.names import ACTIONS, REWARDS
 from outlearn.data.formats.steps import read_flat, undeclared
 from outlearn.data.formats.table import plain
 from outlearn.errors import OutlearnError
@@ -38,7 +38,7 @@ def read_csv(path: Path, flags: ReadFlags) -> Demos:
     lines, rows = [], []
     width = max(index for index, name in enumerate(header) if name) + 1
     for line, cells in _rows(text, separator):
-        if line >= first_line and cells != header and not cells[0].startswith("#"):
+        if line >= first_line and cells != header and not _is_remark(cells, width, first=not rows):
             if len(cells) < width or any(cells[len(header) :]):
                 raise OutlearnError(
                     f"line {line} has {len(cells)} cells, but the header has {width}; correct or remove it"
@@ -46,11 +46,11 @@ def read_csv(path: Path, flags: ReadFlags) -> Demos:
             lines.append(line)
             rows.append(cells[:width])
     if not rows:
-        raise OutlearnError(_NO_TABLE)
+        raise OutlearnError("it has a header but no steps; record some")
     decimal_commas = uses_decimal_commas(rows)
     table: dict[str, TextColumn] = {}
     for name, column in zip(header, zip(*rows, strict=True), strict=False):
-        for key, part in _parts(name, column) if name and any(column) else ():
+        for key, part in _parts(name, column) if name and (any(column) or plain(name) not in REWARDS) else ():
             if key in table:
                 raise OutlearnError(f"two columns are called {key}; rename one")
             table[key] = TextColumn(key, part, lines, decimal_commas)
@@ -81,7 +81,7 @@ def _header(text: str, separator: str) -> Row | None:
     usual = Counter(reversed(filled)).most_common(1)[0][0] if sample else 0
     # A title fills fewer cells than a step does, and the header leaves at most an index unnamed.
     full = [row for row, count in zip(sample, filled, strict=True) if count >= max(2, usual - 1)]
-    if usual < 2 or len(full) < 2:
+    if usual < 2 or (len(full) < 2 and not _names_actions(full[0][1])):
         return None
     named = (row for row in sample if sum(map(bool, row[1])) > 1 and _names_actions(row[1]))
     line, cells = next((row for row in named if row in full), full[0])
@@ -92,6 +92,13 @@ def _header(text: str, separator: str) -> Row | None:
         return line, numbers
     cells = cells[1:] if cells[0] == "#" and len(cells) > len(below) else cells  # As `numpy.savetxt` has it.
     return line + 1, [cells[0].lstrip("# "), *cells[1:]]
+
+
+def _is_remark(cells: Sequence[str], width: int, first: bool) -> bool:
+    """A comment, a line of words alone, or the units under the header."""
+    if cells[0].startswith("#") and len(cells) < width:
+        return True
+    return (first or not any(cells[1:])) and not any(is_numeric(cell) for cell in cells)
 
 
 def _names_actions(cells: Sequence[str]) -> bool:

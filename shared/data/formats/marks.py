@@ -35,7 +35,10 @@ def stated_ends(table: Table, flags: ReadFlags, steps: int) -> np.ndarray | None
     ]
     marks = {one_named(table, given, flag): read for given, flag, _, read in kinds if given}
     marks = marks or {
-        key: read for _, _, names, read in kinds for key in called(table, names) if table[key].shape
+        key: read
+        for _, _, names, read in kinds
+        for key in called(table, names)
+        if hasattr(table[key], "text") or table[key].shape
     }
     readings = {key: closed(read(table, key, steps), steps) for key, read in marks.items()}
     first = next(iter(readings), None)
@@ -54,7 +57,7 @@ def flagged_ends(table: Table, steps: int) -> np.ndarray | None:
         flagged = [np.flatnonzero(_truth(table, key, steps)) + 1 for key in keys]
         return closed(np.concatenate(flagged), steps)
     for key in called(table, _COUNTERS):
-        if table[key].shape == (steps,):
+        if _is_list(table, key, steps):
             counter = read_values(table, key)
             restarts = np.flatnonzero(counter[1:] < counter[:-1]) + 1
             if restarts.size and (counter[restarts] == counter.min()).all():
@@ -84,7 +87,7 @@ def endings(table: Table, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def seeds(table: Table, ends: np.ndarray) -> np.ndarray | None:
     """Each episode's seed. One that several episodes share is a run's, and replays nothing."""
     for key in called(table, _SEEDS):
-        if table[key].shape in (ends.shape, (ends[-1],)) and table[key].dtype.kind in "iuf":
+        if _is_list(table, key, len(ends), ends[-1]):
             values = read_values(table, key)
             values = values if len(values) == len(ends) else values[ends - 1]
             if len(np.unique(values)) == len(values) and ((values >= 0) & (values < 2**53)).all():
@@ -102,6 +105,14 @@ def read_splits(table: Table, key: str, steps: int) -> np.ndarray:
     if not ((rows >= 0) & (rows <= steps) & (rows % 1 == 0)).all() or (rows[1:] <= rows[:-1]).any():
         raise OutlearnError(f"{key} does not hold rising row numbers up to {steps:,}, the number of actions")
     return rows.astype(np.int64)
+
+
+def _is_list(table: Table, key: str, *lengths: int) -> bool:
+    """Whether a column that is only a hint holds numbers: one called `t` may as well hold dates."""
+    try:
+        return table[key].dtype.kind in "iuf" and table[key].shape in [(length,) for length in lengths]
+    except OutlearnError:
+        return False
 
 
 def _by_ids(table: Table, key: str, steps: int) -> np.ndarray:

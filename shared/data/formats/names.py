@@ -10,6 +10,7 @@ from outlearn.errors import OutlearnError
 
 Pick = dict[str, list[str]]  # For each leaf, the keys that lie side by side in it.
 
+# A single letter counts only where no longer name is found.
 OBSERVATIONS = ("observations", "observation", "obs", "ob", "obses", "states", "state", "o", "s")
 NEXT = (
     *(form.format(name) for name in OBSERVATIONS for form in ("next_{}", "{}_next", "new_{}", "{}_tp1")),
@@ -55,7 +56,8 @@ def find_actions(table: Table, given: Sequence[str]) -> list[str]:
 def find_rewards(table: Table, given: str | None) -> str | None:
     if given:
         return None if given.lower() == "none" else one_named(table, given, "--reward-key")
-    pick = _agreed(table, [{"": [key]} for key in called(table, REWARDS)], "rewards", "--reward-key")
+    keys = called(table, [name for name in REWARDS if len(name) > 1]) or called(table, REWARDS)
+    pick = _agreed(table, [{"": [key]} for key in keys], "rewards", "--reward-key")
     return pick[""][0] if pick else None
 
 
@@ -84,7 +86,8 @@ def one_named(table: Table, text: str, flag: str) -> str:
 
 
 def _required(table: Table, names: Sequence[str], what: str, flag: str) -> Pick:
-    if pick := _agreed(table, _candidates(table, names), what, flag):
+    picks = _candidates(table, [name for name in names if len(name) > 1]) or _candidates(table, names)
+    if pick := _agreed(table, picks, what, flag):
         return pick
     raise OutlearnError(
         f"cannot tell which are the {what}; name them with --obs-key and --action-key; {contents(table)}"
@@ -115,12 +118,17 @@ def _candidates(table: Table, names: Sequence[str]) -> list[Pick]:
             for key, rest in rests.items()
             if len(name) > 2 and not exact and re.match(r"_[^\d]", rest) and not re.search("next|tp1", rest)
         ]
+        worded = [key for key in worded if not _is_prose(table, key)]
         numbered = sorted(numbered, key=lambda key: natural(spelt[key]))
         picks += [{"": [key]} for key in exact]
         for family in [numbered, numbered + worded] if worded else [numbered]:
             if family and all(len(table[key].shape) == 1 for key in family):
                 picks.append({"": family})
-    return picks
+    return [pick for pick in picks if not any(_is_prose(table, keys[0]) for keys in pick.values())] or picks
+
+
+def _is_prose(table: Table, key: str) -> bool:
+    return getattr(table[key], "is_prose", False)
 
 
 def _group(table: Table, name: str) -> Pick:

@@ -23,6 +23,7 @@ from outlearn.files.pickles import load_plain
 from outlearn.files.versions import naming
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, SyntaxError, TokenError)
+_ELEMENTS_PER_PART = 4096  # What a dictionary entry counts towards the limit on size, even if it is empty.
 
 
 @dataclass(frozen=True)
@@ -79,23 +80,23 @@ def _arrays(key: str, stream: IO[bytes], stored: int, flags: ReadFlags) -> Table
 
 def _unpacked(key: str, value: Any, stored: int) -> Iterator[tuple[str, Any]]:
     """Python objects as arrays. A list of arrays of different lengths stays a list: one for each episode."""
-    pending, visited = [(key, value)], 0
+    pending, elements = [(key, value)], 0
     while pending:
-        name, value = pending.pop(0)
-        check_declared_size(key, (visited := visited + 1, 1024), 8, stored)
+        name, value = pending.pop()
+        check_declared_size(key, (elements := elements + _ELEMENTS_PER_PART,), 1, stored)
         if name.count("/") > MAX_NESTING:
             raise OutlearnError(f"it is nested deeper than the limit of {MAX_NESTING} levels")
         if isinstance(value, np.ndarray) and value.dtype.hasobject:
             value = value.tolist()
         rows = value if isinstance(value, list | tuple) else ()
         if isinstance(value, dict):
-            pending += [(f"{name}/{part}", each) for part, each in value.items()]
+            pending += [(f"{name}/{part}", each) for part, each in reversed(value.items())]
         elif rows and all(isinstance(row, dict) for row in rows):
             shared = [part for part in rows[0] if all(part in row for row in rows)]
-            pending += [(f"{name}/{part}", [row[part] for row in rows]) for part in shared]
+            pending += [(f"{name}/{part}", [row[part] for row in rows]) for part in reversed(shared)]
         else:
             shapes = [_shape(row) for row in rows]
-            check_declared_size(name, (sum(map(math.prod, shapes)),), 1, stored)
+            check_declared_size(name, (elements := elements + sum(map(math.prod, shapes)),), 1, stored)
             if all(shapes) and len({shape[:1] for shape in shapes}) > 1:
                 yield name, [_numbers(row) for row in rows]
             elif {(), (1,)} == set(shapes):  # A script's own True beside a vector environment's [True].

@@ -1,0 +1,62 @@
+"""Fitting the critic."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from outlearn.learning.adam import Adam
+from outlearn.learning.recipes import Recipe
+from outlearn.learning.replay import Batch
+from outlearn.policy.critic import Critic
+from outlearn.policy.features import Features
+from outlearn.policy.moments import Moments
+from outlearn.policy.network import Layout, Network
+
+_SCALE_MEMORY = 9  # The scale of returns follows about this many batches.
+
+
+def new_critic(features: Features, hidden: tuple[int, ...], rng: np.random.Generator) -> Critic:
+    layout = Layout.reading(features.example(), hidden, 1, activation="relu")
+    return Critic(Network.initialised(layout, rng, output_gain=0.1), Moments.empty(1))
+
+
+class ValueFit:
+    """Trains `critic`. Advantages come from `steady`, which is a running average of it in the careful recipe."""
+
+    def __init__(self, critic: Critic, recipe: Recipe) -> None:
+        self.critic, self._recipe = critic, recipe
+        self._average = critic.network.copy() if recipe.critic_avg else critic.network
+        self.optimiser = Adam(critic.network)
+
+    @property
+    def networks(self) -> list[Network]:
+        return list({id(network): network for network in (self.critic.network, self._average)}.values())
+
+    @property
+    def steady(self) -> Critic:
+        return Critic(self._average, self.critic.returns)
+
+    def fit(
+        self, batch: Batch, returns: np.ndarray, passes: float, rate: float, rng: np.random.Generator
+    ) -> None:
+        network = self.critic.network
+        self._rescale(returns)
+        targets = self.critic.standardise(returns)[:, None]
+        for rows in batch.minibatches(passes, self._recipe.batch_size, rng):
+            outputs, backward = network.forward(batch.inputs[rows])
+            backward((outputs - targets[rows]) / len(rows))
+            self.optimiser.step(rate)
+            if self._average is not network:
+                self._average.move_towards(
+                    network, max(self._recipe.critic_avg, 4 / (int(self.optimiser.steps[0]) + 12))
+                )
+
+    def _rescale(self, returns: np.ndarray) -> None:
+        """Follow the scale of the returns, leaving the predictions as they are (PopArt)."""
+        old = self.critic.returns
+        new = replace(old, count=min(old.count, _SCALE_MEMORY * len(returns))).including(returns[:, None])
+        for network in self.networks if old.count else ():
+            network.rescale_outputs(
+                (old.spread / new.spread).item(), ((old.mean - new.mean) / new.spread).item()
+            )
+        self.critic.returns = new

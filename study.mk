@@ -1,0 +1,52 @@
+# `make study`: a teacher, ppo, bc, dagger and dapg on two environments, with a report for each.
+# The including Makefile defines BIN (the folder of the executables) and SETUP (the stamp of its environment).
+# Each sweep skips what is finished, so an interrupted study goes on. Remove $(STUDY) after changing a learner.
+
+STUDY ?= runs/study
+STUDY_IMAGES ?= docs/images
+SEEDS ?= 0-9
+STUDY_EPISODES ?= 100
+SWEEP_FLAGS ?=
+
+# Budgets, as whole numbers: steps for teacher, ppo and dapg, and labels for dagger.
+CartPole-v1.teacher ?= 50000
+CartPole-v1.ppo ?= 30000
+CartPole-v1.dapg ?= 10000
+CartPole-v1.dagger ?= 200
+LunarLander-v3.teacher ?= 500000
+LunarLander-v3.ppo ?= 300000
+LunarLander-v3.dapg ?= 100000
+LunarLander-v3.dagger ?= 500
+
+study_envs := CartPole-v1 LunarLander-v3
+study_methods := ppo bc dagger dapg
+study_reports := $(study_envs:%=study-%)
+study_first_seed = $(firstword $(subst -, ,$(subst $(study_comma), ,$(SEEDS))))
+study_comma := ,
+
+# In these, $* is the environment and $1 the method.
+study_sweep = $(BIN)/outlearn-sweep --seeds $(SEEDS) --episodes $(STUDY_EPISODES) $(SWEEP_FLAGS) -o $(STUDY)/$*/$1 --
+study_budget = $($*.$1) --eval-every $$((($($*.$1) + 9) / 10))
+study_demos = '$(STUDY)/$*/demos/seed-{seed}.h5'
+
+.PHONY: study $(study_reports)
+.PRECIOUS: $(STUDY)/%/teacher.zip
+
+study: $(study_reports)
+	mkdir -p $(STUDY_IMAGES)
+	cp $(STUDY)/LunarLander-v3/report.png $(STUDY_IMAGES)/study.png
+	$(BIN)/outlearn-eval $(STUDY)/LunarLander-v3/dapg/seed-$(study_first_seed).safetensors \
+		--episodes 1 --video $(STUDY_IMAGES)/landing.gif
+
+$(STUDY)/%/teacher.zip: | $(SETUP)
+	$(BIN)/outlearn-expert --env $* --steps $($*.teacher) --resume -o $@
+
+$(study_reports): study-%: $(STUDY)/%/teacher.zip | $(SETUP)
+	$(BIN)/outlearn-eval $< --episodes $(STUDY_EPISODES) -o $(STUDY)/$*/teacher.json >/dev/null
+	$(call study_sweep,demos) collect --env $* --expert $< --episodes 10
+	$(call study_sweep,ppo) ppo --env $* --steps $(call study_budget,ppo)
+	$(call study_sweep,bc) bc $(study_demos)
+	$(call study_sweep,dagger) dagger --env $* --expert $< --labels $(call study_budget,dagger)
+	$(call study_sweep,dapg) dapg $(study_demos) --steps $(call study_budget,dapg)
+	$(BIN)/outlearn-report $(study_methods:%=$(STUDY)/$*/%) --teacher $(STUDY)/$*/teacher.json \
+		$(foreach suffix,html md csv png,-o $(STUDY)/$*/report.$(suffix))

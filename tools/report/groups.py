@@ -1,0 +1,128 @@
+"""Which runs are seeds of one experiment, and what to call each experiment."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean
+from typing import Any
+
+from outlearn.tools.report.runs import Basis, Run
+from outlearn.tools.report.words import count, printable
+
+# Seeds with demonstrations of their own differ a little in cost. A wider gap than this is another budget.
+_GAP = 3.0
+_GAP_WHERE_A_SEED_RECURS = 1.2
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    runs: tuple[Run, ...]
+
+    @property
+    def basis(self) -> Basis:
+        return self.runs[0].basis
+
+    @property
+    def scores(self) -> list[float]:
+        return [run.score for run in self.runs if run.score is not None]
+
+    @property
+    def is_fixed(self) -> bool:
+        """A script or the like has no training seeds: only its episodes vary."""
+        return len(self.runs) == 1 and self.runs[0].seed is None
+
+
+def chosen_settings(run: Run) -> dict[str, Any]:
+    """Without those that a trainer lists as `derived` from its data, which may differ between seeds."""
+    derived = run.settings.get("derived")
+    return {
+        key: "auto" if isinstance(derived, list) and key in derived else value
+        for key, value in run.settings.items()
+        if key != "derived"
+    }
+
+
+def group_runs(runs: Iterable[Run]) -> list[Group]:
+    """Group the runs of one environment. Each name says how its group differs from others of its method."""
+    groups = []
+    for method in partition(runs, lambda run: run.method):
+        families = partition(method, _recipe)
+        differing = _differing([chosen_settings(family[0]) for family in families])
+        for family in families:
+            parts = [part for same in _by_shared_inputs(family) for part in _by_budget(same)]
+            groups += [Group(_name(part, differing, parts), tuple(part)) for part in parts]
+    groups.sort(key=lambda group: (group.runs[0].method, _mean_cost(group.runs), group.name))
+    names, seen = Counter(group.name for group in groups), Counter[str]()
+    for index, group in enumerate(groups):
+        if names[group.name] > 1:
+            seen[group.name] += 1
+            groups[index] = Group(f"{group.name} [inputs {seen[group.name]}]", group.runs)
+    return groups
+
+
+def partition(runs: Iterable[Run], key: Callable[[Run], Hashable]) -> list[list[Run]]:
+    parts: dict[Hashable, list[Run]] = {}
+    for run in runs:
+        parts.setdefault(key(run), []).append(run)
+    return list(parts.values())
+
+
+def _recipe(run: Run) -> str:
+    return json.dumps([chosen_settings(run), run.stochastic, run.basis.name], sort_keys=True)
+
+
+def _by_shared_inputs(runs: Sequence[Run]) -> list[list[Run]]:
+    """Seeds that share demonstrations, or a starting checkpoint, stay apart from those that share others."""
+    uses = Counter(source for run in runs for source in run.bill.sources)
+    return partition(runs, lambda run: frozenset(source for source in run.bill.sources if uses[source] > 1))
+
+
+def _by_budget(runs: Sequence[Run]) -> Iterator[Sequence[Run]]:
+    cuts = []
+    for size in (lambda run: run.steps, lambda run: run.labels):
+        ordered = sorted(runs, key=size)
+        for index, (lower, upper) in enumerate(pairwise(ordered), 1):
+            below, above = ordered[:index], ordered[index:]
+            gap = (size(upper) + 1) / (size(lower) + 1)
+            recurs = len({run.seed for run in runs}) > 1 and {r.seed for r in below} & {r.seed for r in above}
+            if gap > (_GAP_WHERE_A_SEED_RECURS if recurs else _GAP):
+                cuts.append((gap, below))
+    if not cuts:
+        yield runs
+        return
+    below = max(cuts, key=lambda cut: cut[0])[1]
+    for part in partition(runs, lambda run: any(run is each for each in below)):
+        yield from _by_budget(part)
+
+
+def _differing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
+    keys = sorted({key for each in settings for key in each})
+    return [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
+
+
+def _name(runs: Sequence[Run], differing: Sequence[str], siblings: Sequence[Sequence[Run]]) -> str:
+    first, settings = runs[0], chosen_settings(runs[0])
+    words = [first.method, *(f"{key}={setting_text(settings.get(key))}" for key in differing)]
+    costs = [_mean_cost(each) for each in siblings]
+    for axis, unit in ((1, "labels"), (0, "steps")):
+        if len({count(cost[axis]) for cost in costs}) > 1:
+            words.append(f"({count(_mean_cost(runs)[axis])} {unit})")
+            break
+    words += ["(stochastic)"] if first.stochastic else []
+    words += [f"({first.basis.value})"] if first.basis != Basis.EVALUATION else []
+    return printable(" ".join(words))
+
+
+def setting_text(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(setting_text, value)) or "none"
+    if isinstance(value, int) and value >= 1000 and value % 1000 == 0:
+        return f"{value // 1000}k"
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def _mean_cost(runs: Sequence[Run]) -> tuple[float, float]:
+    return fmean(run.steps for run in runs), fmean(run.labels for run in runs)
