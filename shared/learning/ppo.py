@@ -40,7 +40,7 @@ class PPO:
         self, policy: Policy, recipe: Recipe, steps: int, seed: int, term: Term | None = None
     ) -> None:
         self.policy, self.recipe, self._steps, self._seed, self._term = policy, recipe, steps, seed, term
-        self._trained = any(moments.count for moments in policy.features.moments.values())
+        self._began_trained = np.array([any(each.count for each in policy.features.moments.values())])
         policy.critic = policy.critic or new_critic(
             policy.features, recipe.critic_hidden, generator(seed, "critic")
         )
@@ -51,7 +51,6 @@ class PPO:
         self._optimiser = Adam(self.explorer.network)
         self._values = ValueFit(policy.critic, recipe)
         self._replay = Replay(self.explorer, max(recipe.memory, recipe.critic_memory))
-        self.keep = False
 
     @property
     def state(self) -> dict[str, np.ndarray]:
@@ -62,6 +61,7 @@ class PPO:
             "explorer": self.explorer.network.parameters,
             "steady_critic": self._values.steady.network.parameters,
             "first_log_std": self._first_log_std,
+            "began_trained": self._began_trained,
         }
 
     def update(self, rollout: Episodes, done: int) -> dict[str, float]:
@@ -113,7 +113,7 @@ class PPO:
             likelihood = policy.likelihood(batch.inputs[rows], batch.targets[rows])
             log_ratio = np.minimum(likelihood.log_prob - batch.log_prob[rows], 5.0)
             weights = surrogate_weights(
-                ratio := np.exp(log_ratio), advantages[rows], recipe.clip, recipe.objective
+                ratio := np.exp(log_ratio), advantages[rows], recipe.clip[continuous], recipe.objective
             )
             likelihood.backward(
                 weights / len(rows), entropy / len(rows), recipe.restraint[continuous] / len(rows)
@@ -124,7 +124,7 @@ class PPO:
             self._optimiser.step(rate)
         return {  # Of the last minibatch.
             "kl": float((ratio - 1 - log_ratio).mean()),
-            "clip_fraction": float((np.abs(ratio - 1) > recipe.clip).mean()),
+            "clip_fraction": float((np.abs(ratio - 1) > recipe.clip[continuous]).mean()),
             "entropy": float(likelihood.score.entropy().mean()),
             "lr": rate,
         }
@@ -133,8 +133,8 @@ class PPO:
         """Add the rollout to the normaliser. A trained policy's networks are adjusted so as not to notice."""
         features = self.policy.features
         before = features.vector_scales()
-        features.observe(rollout.observations, images=not self.keep)
-        if self.keep:
+        features.observe(rollout.observations, images=not self._began_trained[0])
+        if self._began_trained[0]:
             actors = [self.policy.network, *([self.explorer.network] if self.recipe.averaging else [])]
             for network in (*actors, *self._values.networks):
                 network.rescale_inputs(before, features.vector_scales())

@@ -19,7 +19,7 @@ class Recipe:
     lr: float
     gamma: tuple[float, float]  # At the start and at the end.
     gae_lambda: float
-    clip: float
+    clip: tuple[float, float]  # For discrete and for continuous actions.
     objective: Literal["clipped", "quadratic"]
     entropy: float  # The bonus for discrete actions, falling to 0.
     entropy_held: tuple[float, float] | None  # Or the entropy itself, as a share of the largest possible.
@@ -41,14 +41,14 @@ class Recipe:
 
 FAST = Recipe(
     rollout_steps=512, batch_size=256, reuse=8, memory=8, epochs=16, lr=1e-3,
-    gamma=(0.99, 0.999), gae_lambda=0.97, clip=0.4, objective="quadratic",
+    gamma=(0.99, 0.999), gae_lambda=0.97, clip=(0.8, 0.4), objective="quadratic",
     entropy=0.01, entropy_held=None, restraint=(0.0, 0.1),
     critic_hidden=(64, 64), critic_memory=8, critic_epochs=16, critic_lr=2e-3, critic_lambda=0.97,
     corrected=False, warm_up=0, ramp=0, averaging=None,
 )  # fmt: skip
 CAREFUL = Recipe(
     rollout_steps=1024, batch_size=256, reuse=8, memory=32, epochs=16, lr=2e-3,
-    gamma=(0.998, 0.998), gae_lambda=0.7, clip=0.3, objective="clipped",
+    gamma=(0.998, 0.998), gae_lambda=0.7, clip=(0.3, 0.3), objective="clipped",
     entropy=0.0, entropy_held=(0.5, 0.3), restraint=(0.01, 0.0),
     critic_hidden=(128, 128), critic_memory=100, critic_epochs=40, critic_lr=6e-3, critic_lambda=0.85,
     corrected=True, warm_up=5000, ramp=6000, averaging=(0.015, 0.15), std_lr=1.5, critic_end=0.2, critic_avg=0.005,
@@ -74,13 +74,18 @@ class PPOSettings:
     def resolved(self, default: RecipeName, steps: int, envs: int) -> Recipe:
         base = FAST if (self.recipe or default) == "fast" else CAREFUL
         # A larger budget affords larger rollouts and batches, which are steadier and cheaper for each step.
-        size = max(base.rollout_steps, min(2 ** round(math.log2(max(steps, 1) / 500)), 2048))
+        size = max(base.rollout_steps, min(2 ** round(math.log2(2 * math.sqrt(steps + 1))), 2048))
         base = replace(base, rollout_steps=max(1, size // envs), batch_size=max(base.batch_size, size // 4))
+        if base.objective == "quadratic":  # A short run has too few updates left to mend a bold one.
+            bold = max(0.2, steps / 150_000)
+            base = replace(base, clip=(min(base.clip[0], bold), min(base.clip[1], bold)))
         given = {
             name: value for name, value in asdict(self).items() if value is not None and name != "recipe"
         }
         if self.gamma is not None:
             given["gamma"] = (self.gamma, self.gamma)
+        if self.clip is not None:
+            given["clip"] = (self.clip, self.clip)
         if self.lr is not None:
             given["critic_lr"] = base.critic_lr * self.lr / base.lr
         if self.epochs is not None:

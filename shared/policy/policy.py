@@ -48,11 +48,17 @@ class Policy:
 
     @staticmethod
     def new(
-        spaces: Spaces, names: Sequence[str], hidden: tuple[int, ...], rng: np.random.Generator
+        spaces: Spaces,
+        names: Sequence[str],
+        hidden: tuple[int, ...],
+        rng: np.random.Generator,
+        activation: str = "tanh",
     ) -> "Policy":
         """A policy that sees the named leaves of the observations and, as yet, prefers no action."""
         features, distribution = Features(spaces, names), distribution_for(spaces.action)
-        layout = Layout.reading(features.example(), hidden, distribution.outputs, free=distribution.free)
+        layout = Layout.reading(
+            features.example(), hidden, distribution.outputs, free=distribution.free, activation=activation
+        )
         return Policy(spaces, features, distribution, Network.initialised(layout, rng, output_gain=0.01))
 
     @property

@@ -56,8 +56,9 @@ class Run:
     def cost(self) -> Cost:
         return self.inherited.total + self.spent
 
-    def starting_policy(self, spaces: Spaces) -> Policy:
-        return starting_policy(self.model, self.init, spaces, self.seed)
+    def starting_policy(self, spaces: Spaces, activation: str = "tanh") -> Policy:
+        """A clone generalises better with tanh, and a policy that starts from rewards learns faster with ReLU."""
+        return starting_policy(self.model, self.init, spaces, self.seed, activation)
 
     def describe(self, policy: Policy, env: EnvSpec | None, bill: Bill, settings: Mapping[str, Any]) -> None:
         """Say what is being trained, on what, and with which resolved settings."""

@@ -26,10 +26,12 @@ class ModelFlags:
     device: str = setting("cpu", "Where networks are trained, such as cuda. Rollouts always use the CPU.")
 
 
-def starting_policy(flags: ModelFlags, init: Checkpoint | None, spaces: Spaces, seed: int) -> Policy:
+def starting_policy(
+    flags: ModelFlags, init: Checkpoint | None, spaces: Spaces, seed: int, activation: str
+) -> Policy:
     if init is None:
         hidden = DEFAULT_HIDDEN if flags.hidden is None else flags.hidden
-        return Policy.new(spaces, spaces.select(flags.observe), hidden, generator(seed, "policy"))
+        return Policy.new(spaces, spaces.select(flags.observe), hidden, generator(seed, "policy"), activation)
     with naming(flags.init or ""):
         policy = init.policy.fitted_to(spaces)
         if flags.hidden not in (None, hidden := policy.network.layout.hidden):

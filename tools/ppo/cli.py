@@ -45,5 +45,5 @@ def main(
         with Engine(environment, engine_flags, seed=run.seed, default_envs=DEFAULT_ENVS) as engine:
             recipe = settings.resolved("careful" if run.init else "fast", steps, engine.envs)
             described = {"steps": steps, "envs": engine.envs, **asdict(recipe)}
-            policy = run.begin(run.starting_policy(engine.spaces), engine.spec, Bill(), described)
+            policy = run.begin(run.starting_policy(engine.spaces, "relu"), engine.spec, Bill(), described)
             return reinforce(run, engine, PPO(policy, recipe, steps, run.seed), steps, curve)

@@ -1,0 +1,44 @@
+"""Where DAPG starts: the checkpoint given, a clone, or a new policy if there is nothing to imitate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from outlearn.cli.progress import Progress
+from outlearn.data.demos import Demos
+from outlearn.data.reader import DemoFiles
+from outlearn.envs.spaces import Spaces
+from outlearn.learning.cloning import CloneSettings, Cloning
+from outlearn.learning.screening import screen
+from outlearn.policy.policy import Policy
+from outlearn.training.run import Run
+from outlearn.training.start import move_to
+
+
+@dataclass(frozen=True)
+class Start:
+    policy: Policy
+    demos: Demos
+    noise: np.ndarray  # For each episode, the share of its labels that are random.
+    skilled: bool  # Whether the policy has anything to lose.
+
+
+def start_from(run: Run, files: DemoFiles, spaces: Spaces) -> Start:
+    policy = run.starting_policy(spaces)
+    move_to(run.model.device, policy)
+    demos = files.conformed(spaces, policy.observed)
+    screening = screen(policy, demos.episodes, CloneSettings(), run.seed, new=run.init is None)
+    if screening.all_noise and (
+        run.init is None or (run.init.method == "bc" and run.init.bill == demos.bill)
+    ):
+        return Start(run.starting_policy(spaces, "relu"), demos, screening.noise, skilled=False)
+    if run.init is None:
+        cloning = Cloning(
+            policy, demos.episodes, CloneSettings(), run.seed, hold_out=True, noise=screening.for_cloning
+        )
+        with Progress(cloning.settings.updates or 0, "cloning updates") as progress:
+            done = 0
+            for figures in cloning.run():
+                progress.advance(cloning.updates - done, loss=figures["loss"])
+                done = cloning.updates
+    return Start(policy, demos, screening.noise, skilled=True)

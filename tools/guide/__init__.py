@@ -1,0 +1,1 @@
+"""Learn in few real steps, inside a learned model."""
