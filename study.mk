@@ -6,6 +6,7 @@ STUDY ?= runs/study
 STUDY_IMAGES ?= docs/images
 SEEDS ?= 0-9
 STUDY_EPISODES ?= 100
+STUDY_CURVE_EPISODES ?= 10
 SWEEP_FLAGS ?=
 
 # Budgets, as whole numbers: steps for teacher, ppo and dapg, and labels for dagger.
@@ -13,10 +14,14 @@ CartPole-v1.teacher ?= 50000
 CartPole-v1.ppo ?= 30000
 CartPole-v1.dapg ?= 10000
 CartPole-v1.dagger ?= 200
-LunarLander-v3.teacher ?= 500000
-LunarLander-v3.ppo ?= 300000
+LunarLander-v3.teacher ?= 300000
+LunarLander-v3.ppo ?= 200000
 LunarLander-v3.dapg ?= 100000
 LunarLander-v3.dagger ?= 500
+
+# The returns at which Gymnasium calls these tasks solved.
+CartPole-v1.threshold ?= 475
+LunarLander-v3.threshold ?= 200
 
 study_envs := CartPole-v1 LunarLander-v3
 study_methods := ppo bc dagger dapg
@@ -26,7 +31,7 @@ study_comma := ,
 
 # In these, $* is the environment and $1 the method.
 study_sweep = $(BIN)/outlearn-sweep --seeds $(SEEDS) --episodes $(STUDY_EPISODES) $(SWEEP_FLAGS) -o $(STUDY)/$*/$1 --
-study_budget = $($*.$1) --eval-every $$((($($*.$1) + 9) / 10))
+study_budget = $($*.$1) --eval-every $$((($($*.$1) + 9) / 10)) --eval-episodes $(STUDY_CURVE_EPISODES)
 study_demos = '$(STUDY)/$*/demos/seed-{seed}.h5'
 
 .PHONY: study $(study_reports)
@@ -49,4 +54,4 @@ $(study_reports): study-%: $(STUDY)/%/teacher.zip | $(SETUP)
 	$(call study_sweep,dagger) dagger --env $* --expert $< --labels $(call study_budget,dagger)
 	$(call study_sweep,dapg) dapg $(study_demos) --steps $(call study_budget,dapg)
 	$(BIN)/outlearn-report $(study_methods:%=$(STUDY)/$*/%) --teacher $(STUDY)/$*/teacher.json \
-		$(foreach suffix,html md csv png,-o $(STUDY)/$*/report.$(suffix))
+		--threshold $($*.threshold) $(foreach suffix,html md csv png,-o $(STUDY)/$*/report.$(suffix))

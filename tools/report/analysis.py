@@ -9,7 +9,7 @@ from typing import Any
 from outlearn.errors import OutlearnError, UsageError
 from outlearn.tools.report import estimates
 from outlearn.tools.report.comparisons import Comparison, compare
-from outlearn.tools.report.groups import Group, chosen_settings, group_runs, partition
+from outlearn.tools.report.groups import Group, chosen_settings, differences, group_runs, partition
 from outlearn.tools.report.runs import Basis, Run, env_name
 from outlearn.tools.report.words import count, plural, printable
 
@@ -138,6 +138,9 @@ def _notes(groups: Sequence[Group], teacher: Run | None) -> Iterator[str]:
             f"{names(chosen)}: only the end of training was evaluated, so a threshold may have been reached "
             "sooner. Train with --eval-every, and give the checkpoints too."
         )
+    for method in partition((group.runs[0] for group in groups), lambda run: run.method):
+        if unnamed := differences(method)[1]:
+            yield printable(f"{method[0].method}: its groups also differ in {', '.join(unnamed)}.")
     for group in groups:
         yield from _pooling(group)
     evaluated = [run for group in groups for run in group.runs if run.returns] + (

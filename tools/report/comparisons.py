@@ -37,7 +37,7 @@ def compare(groups: Sequence[Group], teacher: Group | None) -> list[Comparison]:
             made = Comparison(first.name, second.name, fmean(first.scores) - fmean(second.scores))
             if min(len(sample(first)), len(sample(second))) >= FEWEST_SEEDS:
                 test = welch(sample(first), sample(second))
-                made = replace(made, ci95=test.interval, p=float(test.p))
+                made = replace(made, ci95=test.interval, p=test.p)
             comparisons.append(made)
     adjusted = iter(holm([each.p for each in comparisons if each.p is not None]))
     return [each if each.p is None else _judged(each, next(adjusted)) for each in comparisons]

@@ -1,6 +1,7 @@
 """The statistics, as functions of plain numbers. The unit is a training seed, not an episode."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -50,15 +51,14 @@ def bootstrap(values: Any, statistic: Callable[..., Any] = mean) -> Any:
 def welch(first: Sequence[float], second: Sequence[float]) -> Difference:
     """Welch's two-sided t-test of first − second, which also holds for samples with no spread."""
     difference = float(np.mean(first) - np.mean(second))
-    shares = [(float(np.var(each, ddof=1)) / len(each), len(each)) for each in (first, second)]
-    variance = sum(share for share, _ in shares)
     rounding = 1e-12 * float(np.abs([*first, *second]).max())
-    if math.sqrt(variance) <= rounding:
+    if max(np.ptp(first), np.ptp(second)) <= rounding:
         return Difference(difference, (difference, difference), float(abs(difference) <= rounding))
-    t = require("scipy.stats", "report").t(1 / sum((share / variance) ** 2 / (n - 1) for share, n in shares))
-    error = math.sqrt(variance)
-    reach = float(t.isf(ALPHA / 2)) * error
-    return Difference(difference, (difference - reach, difference + reach), 2 * t.sf(abs(difference) / error))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Precision loss")  # One sample is constant, as on a solved task.
+        test = require("scipy.stats", "report").ttest_ind(first, second, equal_var=False)
+    low, high = test.confidence_interval(1 - ALPHA)
+    return Difference(difference, (float(low), float(high)), float(test.pvalue))
 
 
 def holm(ps: Sequence[float]) -> list[float]:

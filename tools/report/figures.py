@@ -1,6 +1,7 @@
 """The figures: return against steps, against labels, and at the end of each seed."""
 
 import io
+import math
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -23,8 +24,10 @@ from outlearn.tools.report.words import count
 # Okabe and Ito's colours, which colour-blind readers can tell apart, each with a marker of its own.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c8c00")
 _MARKERS = "osD^vPX*"
+_MARKER_SIZE = 6.5  # One that others would cover is larger.
 _INK = "#333333"
-_SPAN_FOR_LOG = 20
+_SPAN_FOR_LOG = 6
+_LEGEND_WIDTH = 150  # In characters.
 _STYLE = {
     "text.parse_math": False,
     "svg.fonttype": "none",
@@ -75,9 +78,10 @@ def sheet(sections: Sequence[Section], format: str) -> bytes:
             for axes, draw in zip(part.subplots(1, len(PANELS)), PANELS.values(), strict=True):
                 draw(axes, section, series)
             if handles := _legend(section, series):
-                longest = max(len(handle.get_label()) for handle in handles)
                 labels = [handle.get_label() for handle in handles]
-                part.legend(handles, labels, loc="outside lower center", ncols=max(1, 150 // (longest + 8)))
+                widths = [len(label) + 8 for label in labels]
+                columns = len(labels) if sum(widths) <= _LEGEND_WIDTH else _LEGEND_WIDTH // max(widths)
+                part.legend(handles, labels, loc="outside lower center", ncols=columns)
         return _saved(figure, format)
 
 
@@ -90,37 +94,54 @@ def panels(section: Section, series: Sequence[Series]) -> Iterator[tuple[str, by
 
 
 def _against(cost: str, label: str, axes: Any, section: Section, series: Sequence[Series]) -> None:
-    ends = [getattr(curve, cost)[-1] for each in series if (curve := each.evaluated or each.training)]
-    spent = [end for end in ends if end > 0]
-    log = cost == "steps" and len(spent) == len(ends) > 0 and max(spent) > _SPAN_FOR_LOG * min(spent)
+    finals = [(each, curve) for each in series if (curve := each.evaluated or each.training)]
+    left = _cost_axis(axes, [getattr(curve, cost)[-1] for _, curve in finals])
+    heights = [level for level, _ in levels(section).values()]
     for each in series:
         for curve, line in ((each.training, ":"), (each.evaluated, "-")):
-            if curve is None:
-                continue
-            x = getattr(curve, cost)
             # A method that spends none of this while it learns is a point, not a vertical line.
-            shown = np.arange(len(x)) == len(x) - 1 if x[0] == x[-1] else x > 0 if log else x >= 0
-            if curve is each.training and each.evaluated and shown.sum() == 1:
+            if curve is None or (x := getattr(curve, cost))[0] == x[-1]:
                 continue
+            shown = x > 0 if left > 0 else x >= 0
             axes.plot(x[shown], curve.mean[shown], line, color=each.colour, linewidth=1.8)
+            heights += list(curve.mean[x >= left])
             if curve.band is not None:
                 low, high = (edge[shown] for edge in curve.band)
                 axes.fill_between(x[shown], low, high, color=each.colour, alpha=0.15, linewidth=0)
-            if curve is (each.evaluated or each.training):
-                _mark(axes, each, x[-1], curve.mean[-1], curve.band and [edge[-1] for edge in curve.band])
+    ends = [(getattr(curve, cost)[-1], curve.mean[-1]) for _, curve in finals]
+    intervals = [[edge[-1] for edge in curve.band or ()] for _, curve in finals]
+    heights += [*(y for _, y in ends), *(edge for interval in intervals for edge in interval)]
+    # The wide bands of early training may leave the frame, or they would flatten the differences at the end.
+    if heights and (margin := 0.07 * (max(heights) - min(heights))):
+        axes.set_ylim(min(heights) - margin, max(heights) + margin)
+    places = [(axes.transScale + axes.transLimits).transform(end) for end in ends]
+    for index, ((each, _), end, interval) in enumerate(zip(finals, ends, intervals, strict=True)):
+        covering = sum(math.dist(places[index], later) < 0.015 for later in places[index + 1 :])
+        _mark(axes, each, *end, interval, size=_MARKER_SIZE + 5 * min(covering, 3))
     _levels(axes.axhline, section)
-    ticker = require("matplotlib.ticker", "report")
-    if log:
-        axes.set_xscale("log")
-        axes.xaxis.set_minor_formatter(ticker.NullFormatter())
-    else:
-        widest = max(spent, default=1)
-        axes.set_xlim(-0.04 * widest, 1.05 * widest)
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
-    axes.xaxis.set_major_formatter(ticker.FuncFormatter(lambda value, _: count(value)))
     evaluated = any(each.evaluated for each in series)
     axes.set(xlabel=label, ylabel="Return" if evaluated or not series else "Training return")
     axes.set_title(f"Return against {cost}")
+
+
+def _cost_axis(axes: Any, bills: Sequence[float]) -> float:
+    """Logarithmic if the bills differ widely, with a linear stretch if one is 0. Gives its left end."""
+    ticker = require("matplotlib.ticker", "report")
+    paid = [bill for bill in bills if bill > 0] or [1]
+    least, most = min(paid), max(paid)
+    if most > _SPAN_FOR_LOG * least:
+        if min(bills) > 0:
+            axes.set(xscale="log", xlim=(least / 10, 1.4 * most))
+        else:
+            linear = 10 ** math.floor(math.log10(max(least / 10, 1)))
+            axes.set_xscale("symlog", linthresh=linear, linscale=0.4)
+            axes.set_xlim(-0.3 * linear, 1.4 * most)
+        axes.xaxis.set_minor_formatter(ticker.NullFormatter())
+    else:
+        axes.set_xlim(-0.04 * most, 1.05 * most)
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_formatter(ticker.FuncFormatter(lambda value, _: count(value)))
+    return float(axes.get_xlim()[0])
 
 
 def _seeds(axes: Any, section: Section, series: Sequence[Series]) -> None:
@@ -130,10 +151,11 @@ def _seeds(axes: Any, section: Section, series: Sequence[Series]) -> None:
         axes.plot(scores, row + offsets, "o", color=each.colour, alpha=0.55, markersize=4, markeredgewidth=0)
         if (interval := bootstrap(scores)) is not None:
             axes.plot(interval, [row, row], color=each.colour, linewidth=2.5)
-        _mark(axes, each, fmean(scores), row, None)
+        _mark(axes, each, fmean(scores), row, (), _MARKER_SIZE)
     _levels(axes.axvline, section)
     names = [textwrap.fill(_short(each.group.name, 54), 20) for each in series]
     axes.set_yticks(range(len(series)), names, fontsize=9)
+    axes.margins(x=0.08)
     axes.set_ylim(max(len(series), 1) - 0.3, -0.6)
     axes.locator_params(axis="x", nbins=5)
     axes.grid(False, axis="y")
@@ -149,11 +171,11 @@ PANELS: dict[str, Callable[[Any, Section, Sequence[Series]], None]] = {
 }
 
 
-def _mark(axes: Any, series: Series, x: float, y: float, interval: Sequence[float] | None) -> None:
+def _mark(axes: Any, series: Series, x: float, y: float, interval: Sequence[float], size: float) -> None:
     if interval:
         axes.plot([x, x], interval, color=series.colour, linewidth=1.5)
     fill = "white" if series.group.basis == Basis.TRAINING else series.colour
-    axes.plot(x, y, series.marker, color=series.colour, markerfacecolor=fill, markersize=6.5, zorder=3)
+    axes.plot(x, y, series.marker, color=series.colour, markerfacecolor=fill, markersize=size, zorder=3)
 
 
 def levels(section: Section) -> dict[str, tuple[float, str]]:

@@ -2,18 +2,20 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
+from outlearn.learning.cloning import CloneSettings
 from outlearn.tools.report.runs import Basis, Run
 from outlearn.tools.report.words import count, printable
 
 # Seeds with demonstrations of their own differ a little in cost. A wider gap than this is another budget.
 _GAP = 3.0
 _GAP_WHERE_A_SEED_RECURS = 1.2
+_NAMED_FIRST = ("init", "steps", "labels")  # The defaults of many other settings follow from these.
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,13 @@ class Group:
 
 
 def chosen_settings(run: Run) -> dict[str, Any]:
-    """Without those that a trainer lists as `derived` from its data, which may differ between seeds."""
-    derived = run.settings.get("derived")
-    return {
-        key: "auto" if isinstance(derived, list) and key in derived else value
-        for key, value in run.settings.items()
-        if key != "derived"
-    }
+    """Cloning sets its updates by the number of labels, so seeds with their own data differ in that alone."""
+    settings = dict(run.settings)
+    if run.method == "bc":
+        default = CloneSettings(epochs=settings.get("epochs"), batch_size=settings.get("batch_size"))
+        if settings.get("updates") in (default.resolved(run.labels, each).updates for each in (False, True)):
+            settings["updates"] = "auto"
+    return settings
 
 
 def group_runs(runs: Iterable[Run]) -> list[Group]:
@@ -50,10 +52,10 @@ def group_runs(runs: Iterable[Run]) -> list[Group]:
     groups = []
     for method in partition(runs, lambda run: run.method):
         families = partition(method, _recipe)
-        differing = _differing([chosen_settings(family[0]) for family in families])
+        telling, _ = differences([family[0] for family in families])
         for family in families:
             parts = [part for same in _by_shared_inputs(family) for part in _by_budget(same)]
-            groups += [Group(_name(part, differing, parts), tuple(part)) for part in parts]
+            groups += [Group(_name(part, telling, parts), tuple(part)) for part in parts]
     groups.sort(key=lambda group: (group.runs[0].method, _mean_cost(group.runs), group.name))
     names, seen = Counter(group.name for group in groups), Counter[str]()
     for index, group in enumerate(groups):
@@ -98,14 +100,25 @@ def _by_budget(runs: Sequence[Run]) -> Iterator[Sequence[Run]]:
         yield from _by_budget(part)
 
 
-def _differing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    keys = sorted({key for each in settings for key in each})
-    return [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
+def differences(runs: Sequence[Run]) -> tuple[list[str], list[str]]:
+    """The settings that are enough to tell these runs apart, and the others in which they differ."""
+    settings = [chosen_settings(run) for run in runs]
+
+    def variety(keys: Sequence[str]) -> int:
+        return len({json.dumps([each.get(key) for key in keys], sort_keys=True) for each in settings})
+
+    telling: list[str] = []
+    others: list[str] = []
+    # Of two that vary together, such as lr and critic_lr, the shorter is the flag.
+    for key in sorted(set().union(*settings), key=lambda key: (key not in _NAMED_FIRST, len(key), key)):
+        if variety([key]) > 1:
+            (telling if variety([*telling, key]) > variety(telling) else others).append(key)
+    return telling, sorted(others)
 
 
-def _name(runs: Sequence[Run], differing: Sequence[str], siblings: Sequence[Sequence[Run]]) -> str:
+def _name(runs: Sequence[Run], telling: Sequence[str], siblings: Sequence[Sequence[Run]]) -> str:
     first, settings = runs[0], chosen_settings(runs[0])
-    words = [first.method, *(f"{key}={setting_text(settings.get(key))}" for key in differing)]
+    words = [first.method, *(f"{key}={setting_text(settings.get(key))}" for key in telling)]
     costs = [_mean_cost(each) for each in siblings]
     for axis, unit in ((1, "labels"), (0, "steps")):
         if len({count(cost[axis]) for cost in costs}) > 1:

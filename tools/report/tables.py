@@ -14,12 +14,13 @@ METHOD = (
     "Steps include the demonstrations and all inherited cost; the bill is that of an average seed. "
     "A seed holds the threshold from the first evaluation after which none falls below it. The cost to hold "
     "is the median over all seeds, so it is missing unless most of them hold. "
-    "Comparisons are Welch's t-tests at 5%, with Holm's correction for their number."
+    "Comparisons are Welch's t-tests at 5%; Holm's correction for their number applies to p and the verdict, "
+    "and not to the interval of the difference."
 )
 _ALL_PAIRS_UP_TO = 28
 _VERDICTS = {
     BETTER: "beats it",
-    UNCLEAR: "too close to say with these seeds",
+    UNCLEAR: "too uncertain to say",
     TIED: "tied on every seed",
     TOO_FEW: "too few seeds to say",
 }
@@ -106,4 +107,4 @@ def _comparisons(section: Section) -> Table:
         ]
         for each in shown
     ]
-    return Table(title, ["Method", "Against", "Verdict", "Difference", "Adjusted p"], rows, words=(0, 1, 2))
+    return Table(title, ["Method", "Against", "Verdict", "Difference", "Holm p"], rows, words=(0, 1, 2))

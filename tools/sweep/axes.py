@@ -56,7 +56,7 @@ def _named(flag: str, texts: Sequence[str]) -> dict[str, str]:
         name = name.removeprefix("--").replace("_", "-")
         if not equals or not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]*", name):
             raise UsageError(f"{flag} {text}: write it as NAME=VALUES, such as steps=20k,100k")
-        if name in named or name in ("seed", "output"):
+        if name in named or name in ("seed", "run", "output"):
             raise UsageError(f"{flag} {text}: the sweep sets {name} already; drop this one")
         named[name] = rest
     return named

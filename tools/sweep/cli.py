@@ -86,7 +86,7 @@ def main(
 ) -> Result:
     """Run a tool's command over seeds and a grid, or search for its best settings, and evaluate each run.
 
-    In the command, {seed} stands for the run's seed, and {NAME} for a swept value that is not a flag.
+    In the command, {seed} stands for the run's seed, {run} for its name, and {NAME} for a swept value.
     Running a sweep again skips what is finished.
 
     \b

@@ -51,6 +51,7 @@ class Cluster:
                     raise OutlearnError("the scheduler was lost; run the same command to go on") from error
                 except distributed.KilledWorker:
                     outcome = Outcome(error="every worker that tried it died")
+                future.release()  # Or Dask would run it again, should its worker die with the result.
                 if outcome.error:
                     say(f"{job.log}: failed: {outcome.error}")
                 self.outcomes[job.stem] = outcome

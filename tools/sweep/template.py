@@ -24,15 +24,17 @@ _FLAG_IN_HELP = re.compile(r"^  (?:-\w, )?(--[\w-]+)( \S)?", re.MULTILINE)
 
 class Template:
     def __init__(self, command: Sequence[str], episodes: int) -> None:
-        self.tool, self._arguments, self._episodes = (
-            command[0].removeprefix("outlearn-"),
-            command[1:],
-            episodes,
-        )
+        self.tool = command[0].removeprefix("outlearn-")
+        self._arguments, self._episodes = command[1:], episodes
         if self.tool == "sweep" or (program := executable(self.tool)) is None:
             raise UsageError(f"{command[0]} is not a tool to sweep; after --, name one such as ppo or dapg")
         self._suffix = _SUFFIXES.get(self.tool, _CHECKPOINT)
-        self._placeholders = {_dashed(name) for each in command for name in _PLACEHOLDER.findall(each)}
+        self._placeholders = {
+            name
+            for flag, value in _pairs(self._arguments)
+            if flag not in _OUTPUT_FLAGS  # Naming an output after a value does not put the value to use.
+            for name in _placeholders(value)
+        }
         self._given = {flag for flag, _ in _pairs(self._arguments)}
         self._fingerprints: dict[Path, list[str]] = {}
         self._takes_value: dict[str, bool] = {}
@@ -49,17 +51,21 @@ class Template:
         self._takes_value = {flag: bool(value) for flag, value in _FLAG_IN_HELP.findall(text)}
         if self._given & {"-o", "--output"}:
             raise UsageError("the sweep names each run's output; drop -o from the command")
-        if "--seed" in self._given and "seed" not in self._placeholders:
+        if any(flag == "--seed" and "seed" not in _placeholders(v) for flag, v in _pairs(self._arguments)):
             raise UsageError("every run would be the same; drop --seed from the command, and give --seeds")
         for point in points:
             self.flags(point)
+            for flag, value in _pairs(self._arguments):
+                named = _placeholders(value)
+                if flag in _OUTPUT_FLAGS and "run" not in named and not named >= {"seed", *point}:
+                    raise UsageError(f"every run would write to {flag} {value}; put {{run}} in that name")
 
     def flags(self, point: Point) -> list[str]:
-        """The point as flags of the tool, but for the names that the command places itself, as {name}."""
+        """The point as flags, but for those that the tool lacks or the command has, if {name} is placed."""
         flags = []
         for name, value in point.items():
             flag = f"--{name}"
-            if name in self._placeholders:
+            if name in self._placeholders and (flag in self._given or flag not in self._takes_value):
                 continue
             if flag not in self._takes_value:
                 raise UsageError(
@@ -76,10 +82,11 @@ class Template:
         return flags
 
     def job(self, folder: Path, point: Point, seed: int, evaluation_seed: int = 0) -> Job:
-        values = {**point, "seed": str(seed)}
+        run = Path(folder_name(point), f"seed-{seed}")
+        values = {**point, "seed": str(seed), "run": str(run)}
         arguments = [_PLACEHOLDER.sub(lambda m: values.get(_dashed(m[1]), m[0]), a) for a in self._arguments]
         arguments += self.flags(point)
-        stem = folder.absolute() / folder_name(point) / f"seed-{seed}"
+        stem = folder.absolute() / run
         steps = [self._first_step(arguments, seed, stem.with_suffix(self._suffix))]
         if self._suffix in (_CHECKPOINT, _AGENT):
             steps.append(self._evaluation(arguments, stem, evaluation_seed))
@@ -123,6 +130,10 @@ class Template:
 def folder_name(point: Point) -> str:
     name = ",".join(f"{name}={quote(value, safe=',', errors='replace')}" for name, value in point.items())
     return name if len(name) <= 120 else f"{name[:100]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+
+
+def _placeholders(text: str) -> set[str]:
+    return {_dashed(name) for name in _PLACEHOLDER.findall(text)}
 
 
 def _dashed(name: str) -> str:
