@@ -88,7 +88,7 @@ def test_the_same_seed_gives_the_same_bytes_with_one_instance():
 )  # fmt: skip
 def test_odd_spaces_are_learnt(observations, actions):
     environment = toy(toy_envs.Sides, observations=observations, actions=actions)
-    train(environment, steps=4100, gamma=0.0, lr=5e-3)
+    train(environment, steps=6200, gamma=0.0, lr=5e-3)
     assert score(environment) > 8
 
 

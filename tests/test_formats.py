@@ -98,9 +98,16 @@ def _objects(values):
     return np.fromiter(values, object, len(values))
 
 
-@pytest.mark.parametrize("layout", ["ragged", "dicts", "steps", "episode first", "step first", "baselines"])
+def _padded(parts, value):
+    return [np.concatenate([part, np.full((4 - len(part), *part.shape[1:]), value)]) for part in parts]
+
+
+UNEVEN = ["ragged", "dicts", "numbered", "a dict for each", "padded", "padded, with lengths"]
+
+
+@pytest.mark.parametrize("layout", [*UNEVEN, "steps", "episode first", "step first", "baselines"])
 def test_home_made_archives(layout):
-    lengths = [2, 4] if layout in ("ragged", "dicts") else [3, 3]
+    lengths = [2, 4] if layout in UNEVEN else [3, 3]
     flat = steps(6)
     obs, acts = (np.split(array, lengths[:1]) for array in flat.values())
     arrays, flags = {
@@ -108,6 +115,13 @@ def test_home_made_archives(layout):
         "dicts": lambda: (
             {"paths": _objects([{"obs": o, "acts": a} for o, a in zip(obs, acts, strict=True)])},
             {},
+        ),
+        "numbered": lambda: ({"obs_10": obs[1], "acts_10": acts[1], "obs_9": obs[0], "acts_9": acts[0]}, {}),
+        "a dict for each": lambda: ({f"episode_{i}": {"obs": obs[i], "acts": acts[i]} for i in (0, 1)}, {}),
+        "padded": lambda: ({"obs": _padded(obs, 0), "acts": _padded(acts, 0)}, {"episode_axis": "0"}),
+        "padded, with lengths": lambda: (
+            {"obs": _padded(obs, -1), "acts": _padded(acts, -1), "lengths": lengths},
+            {"episode_axis": "0"},
         ),
         "steps": lambda: (
             {"obs": _objects(flat["observations"]), "acts": flat["actions"], "t": [0, 1, 2] * 2},
@@ -122,6 +136,25 @@ def test_home_made_archives(layout):
     assert episodes.lengths.tolist() == lengths
     assert np.array_equal(episodes.observations[""], flat["observations"])
     assert np.array_equal(episodes.actions, flat["actions"])
+
+
+def test_rows_that_may_be_whole_episodes_are_not_taken_for_steps(capsys):
+    np.savez("a.npz", obs=np.ones((2, 5, 4)), acts=np.ones((2, 5)))
+    assert data("info", "a.npz")["steps"] == 2 and "--episode-axis 0" in capsys.readouterr().err
+    for flags in (CARTPOLE, ("--action-kind", "discrete")):
+        convert = ("convert", "a.npz", *flags, "-o", "b.h5")
+        assert "--episode-axis 0" in refused(*convert)
+        assert data(*convert, "--episode-axis", 0)["steps"] == 10
+    assert data(*convert, "--episode-axis", "none")["steps"] == 2
+
+
+def test_an_experts_one_hot_choices():
+    flat = steps()
+    np.savez("a.npz", expert_observations=flat["observations"], expert_actions=np.eye(2)[flat["actions"]])
+    data("convert", "a.npz", *CARTPOLE, "-o", "b.h5")
+    assert np.array_equal(read("b.h5").episodes.actions, flat["actions"])
+    np.savez("chances.npz", obs=flat["observations"], acts=np.full((10, 2), 0.5))
+    assert "not Discrete(2)" in refused("convert", "chances.npz", *CARTPOLE, "-o", "b.h5")
 
 
 def test_column_major_and_big_endian_arrays_keep_their_values():
@@ -140,7 +173,7 @@ def test_d3rlpy_2_keeps_a_dataset_for_each_episode():
     assert episodes.terminated.tolist() == [False] * 10 + [True]
 
 
-def _robomimic():
+def _robomimic(name="CartPole-v1"):
     arrays = {"mask/train": [b"demo_10", b"demo_2"], "mask/valid": [b"demo_0"]}
     for index in (0, 2, 10):
         flat, at = steps(index + 3), f"data/demo_{index}"
@@ -148,7 +181,7 @@ def _robomimic():
         arrays |= {f"{at}/actions": flat["actions"], f"{at}/states": np.zeros((index + 3, 9))}
         arrays[f"{at}/dones"] = np.ones(index + 3)
     with h5py.File(write_hdf5("r.h5", arrays), "a") as file:
-        file["data"].attrs["env_args"] = json.dumps({"env_name": "CartPole-v1", "type": 2, "env_kwargs": {}})
+        file["data"].attrs["env_args"] = json.dumps({"env_name": name, "type": 2, "env_kwargs": {}})
 
 
 def test_robomimic_with_its_masks_and_environment():
@@ -159,6 +192,14 @@ def test_robomimic_with_its_masks_and_environment():
     assert "choose from train, valid" in refused("info", "r.h5", "--mask", "test")
     assert "no masks" in refused("info", write_hdf5("b.h5", steps()), "--mask", "train")
     assert read("r.h5", obs_key=("states",)).episodes.observations[""].shape == (21, 9)
+    assert read("r.h5", obs_key=("flat,states",)).episodes.observations[""].shape == (21, 13)
+
+
+def test_data_from_a_simulator_that_is_not_installed_is_still_used():
+    _robomimic("walker2d-medium-v0")
+    data("convert", "r.h5", "--action-kind", "discrete", "-o", "a.h5")
+    assert data("info", "a.h5")["observation_space"] == "Box(4,)"
+    assert read("a.h5").env.id == "walker2d-medium-v0"
 
 
 @pytest.mark.parametrize("old_layout", [False, True])
@@ -224,6 +265,8 @@ def test_unknown_names_are_shown_and_flags_settle_them():
         ({"episode": np.arange(10) % 2}, "interleaved"),
         ({"observations": np.zeros((11, 4))}, "--episode-key none"),
         ({"rewards": np.zeros((10, 3))}, "--episode-axis"),
+        ({"rewards": np.zeros(2)}, "--reward-key none"),
+        ({"expert_actions": np.zeros(10)}, "could be actions or expert_actions"),
         ({"dones": np.arange(10) / 10}, "row 1 of dones"),
     ],
 )

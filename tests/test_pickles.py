@@ -42,6 +42,11 @@ def test_plain_values_come_back(value, protocol):
     np.testing.assert_equal(reread([value, value], protocol), [value, value])
 
 
+def test_an_array_whose_axes_were_reordered():
+    frames = np.arange(24).reshape(1, 2, 4, 3).transpose(0, 3, 1, 2)  # As Stable-Baselines3 keeps images.
+    assert np.array_equal(reread(frames, 5), frames)
+
+
 def test_object_arrays_scalars_and_ordered_dicts():
     cells = np.empty((2, 2), object, order="F")
     cells[0, 0], cells[0, 1], cells[1, 0] = np.ones(3), OrderedDict(a=np.float32(2)), [1, 2]

@@ -18,6 +18,7 @@ from outlearn.rollout.actor import Actor, Choice
 from outlearn.rollout.engine import EngineFlags
 
 HANDOVER_KEY = "tab"
+STEP_KEY = "return"  # At speed 0, the learner needs a key that is not a takeover.
 
 
 @dataclass
@@ -45,7 +46,8 @@ class Keyboard:
 
     def taking_over_from(self, learner: Actor, discards: bool = False) -> "Keyboard":
         legend = [*self.keymap.legend, (HANDOVER_KEY, "take over, or hand back")]
-        self.window.listen([*self.keymap.keys, HANDOVER_KEY], legend, discards)
+        legend += [] if self.window.speed else [(STEP_KEY, "one step")]
+        self.window.listen([*self.keymap.keys, HANDOVER_KEY, STEP_KEY], legend, discards)
         return replace(self, learner=learner)
 
     def begin(self, rng: np.random.Generator) -> Turn:
@@ -58,6 +60,8 @@ class Keyboard:
             self.window.count_down("Starting")
         self.window.wait()
         handover = self.window.was_tapped(HANDOVER_KEY)
+        while self.window.was_tapped(STEP_KEY):
+            pass
         fresh = self.window.has_taps  # A key that is still held after handing back does not take over again.
         keys = self.window.take_keys()
         turn.in_control = not turn.in_control if handover else turn.in_control or fresh

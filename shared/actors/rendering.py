@@ -13,6 +13,7 @@ from outlearn.envs.environment import Environment
 from outlearn.errors import OutlearnError, blaming
 from outlearn.rollout.actor import Actor, Choice
 from outlearn.rollout.engine import Engine, EngineFlags
+from outlearn.rollout.stepper import Rollout
 
 Viewer = Callable[[np.ndarray, float], None]  # Takes an RGB frame, and the frames in a second of real time.
 _DEFAULT_FPS = 30
@@ -37,6 +38,10 @@ class RenderingEngine(Engine):
             for episode in super().episodes(_Shown(actor, self._show), [seed], limit=limit, keep=keep):
                 self._show()
                 yield episode
+
+    def rollout(self, actor: Actor, steps: int, first_episode: int | None = None) -> Rollout:
+        assert self.envs == 1, "a rollout would step both instances, and only one is shown"
+        return super().rollout(_Shown(actor, self._show), steps, first_episode)
 
     def _make(self) -> Any:
         self._env = make_rendering(self._environment)

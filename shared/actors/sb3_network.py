@@ -94,6 +94,7 @@ def build_network(agent: Agent) -> Network:
         raise OutlearnError(f"its features extractor {extractor} is not in the file; {OWN_CODE}")
     if agent.option("sde_net_arch", None) is not None:
         raise OutlearnError(f"it uses sde_net_arch, which Stable-Baselines3 has removed; {OWN_CODE}")
+    activation = _activation(agent)  # First, as one with weights of its own would look like a broken layer.
     if agent.on_policy:
         separate = any(name.startswith("pi_features_extractor.") for name in weights)
         features = "pi_features_extractor" if separate else "features_extractor"
@@ -115,7 +116,7 @@ def build_network(agent: Agent) -> Network:
     return Network(
         cnns,
         hidden,
-        _activation(agent),
+        activation,
         output,
         output_limit=agent.option("clip_mean", 2.0) if sde and agent.algorithm == "sac" else None,
         squashes=continuous and (not agent.on_policy or (sde and agent.option("squash_output", False))),

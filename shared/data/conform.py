@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 from outlearn.data.columns import Column, blocks, gather
 from outlearn.data.demos import Demos
 from outlearn.data.episodes import Episodes
 from outlearn.envs.actions import illegal_rows, make_legal
-from outlearn.envs.spaces import Leaf, Spaces, describe, shape_of
+from outlearn.envs.spaces import Leaf, Spaces, choices, describe, shape_of
 from outlearn.errors import OutlearnError
 
 
@@ -56,7 +56,9 @@ def _conform_observations(
     if missing := [name for name in names if name not in columns]:
         held = ", ".join(f"{name} {column.shape[1:]}".strip() for name, column in columns.items())
         wanted = describe(spaces.observation)
-        detail = f" (no key {missing[0]})" if missing[0] else ""
+        detail = (
+            f" (no key {missing[0]})" if missing[0] else "; list the keys to join, in order, in --obs-key"
+        )
         raise OutlearnError(f"its spaces do not fit: its observations are {held}, not {wanted}{detail}")
     return {name: _conform_leaf(name, columns[name], spaces.leaves[name], locate) for name in names}
 
@@ -73,7 +75,7 @@ def _conform_leaf(name: str, column: Column, leaf: Leaf, locate: Callable[[int],
 
 
 def _conform_actions(episodes: Episodes, column: Column, what: str, space: Leaf, clip: bool) -> np.ndarray:
-    values = _reshape(column, space, what)[:]
+    values = _reshape(_from_one_hot(column[:], space), space, what)[:]
     _refuse_first(values, _not_finite, episodes.locate, f"the {what} is not a finite number")
     if not (clip and isinstance(space, Box)):
         problem = f"the {what} is outside {describe(space, bounds=True)}"
@@ -85,6 +87,14 @@ def _conform_actions(episodes: Episodes, column: Column, what: str, space: Leaf,
     if values.dtype.kind == "f" and space.dtype.kind == "f":  # Keep every digit, so that episodes replay.
         return np.clip(values, space.low, space.high).astype(values.dtype, copy=False)
     return make_legal(space, values)
+
+
+def _from_one_hot(values: np.ndarray, space: Leaf) -> np.ndarray:
+    """Scripts written for a classifier store each choice as a row with a single 1."""
+    wide = isinstance(space, Discrete) and space.n > 1 and values.shape[1:] == (space.n,)
+    if not (wide and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()):
+        return values
+    return values.argmax(axis=1) + choices(space)[0]
 
 
 def _reshape(column: Column, leaf: Leaf, what: str) -> Column:

@@ -1,9 +1,11 @@
 """The one reader of demonstrations: any format, recognised by its content, checked against spaces."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import gymnasium as gym
 import h5py
 
 from outlearn.data.conform import conform
@@ -11,13 +13,13 @@ from outlearn.data.demos import Demos, join
 from outlearn.data.formats import minari, native
 from outlearn.data.formats.csv_table import read_csv
 from outlearn.data.formats.flags import ReadFlags
-from outlearn.data.formats.inferred import infer_spaces, parse_kind
+from outlearn.data.formats.inferred import doubt_about_rows, infer_spaces, parse_kind
 from outlearn.data.formats.npz import read_npz
 from outlearn.data.formats.other_hdf5 import read_other_hdf5
 from outlearn.data.formats.recording import read_recording
 from outlearn.data.hdf5 import open_hdf5
 from outlearn.envs.environment import EnvFlags, EnvSpec, choose_spec, open_environment
-from outlearn.envs.spaces import Spaces
+from outlearn.envs.spaces import Spaces, shape_of
 from outlearn.errors import OutlearnError, UsageError
 from outlearn.files.kinds import Kind, kind_of
 from outlearn.files.versions import naming
@@ -41,7 +43,9 @@ class DemoFiles:
         """For tools that take no steps: the environment is built only if the files cannot tell its spaces."""
         spec = choose_spec(env, *self.envs, *others)
         declared = next(filter(None, map(_declared, self.parts)), None)
-        if spec is not None and (declared is None or env.env or env.env_args):
+        # Another tool's file may name a simulator that is not installed, and its data still clones.
+        needed = declared is None and spec is not None and (env.all_imports or spec.id in gym.registry)
+        if needed or env.env or env.env_args:
             return open_environment(env, *self.envs, *others).spaces(), spec
         return declared or self._inferred(), spec
 
@@ -53,6 +57,8 @@ class DemoFiles:
         for path, part in zip(self.paths, self.parts, strict=True):
             with naming(path):
                 part = replace(part, spaces=_declared(part))
+                if part.episodes.actions[0].size != math.prod(shape_of(spaces.action)):
+                    self.refuse_stacked(part)
                 parts.append(conform(part, spaces, names, clip_actions=clip_actions))
         return join(parts)
 
@@ -63,7 +69,16 @@ class DemoFiles:
         stated = (entry.get("action_kind") for part in self.parts for entry in part.origin)
         kind = self.flags.action_kind or next(filter(None, stated), None)
         with naming(self.paths[0]):
+            self.refuse_stacked(self.parts[0])
             return infer_spaces([part.episodes for part in self.parts], kind)
+
+    def doubt_about(self, part: Demos) -> str | None:
+        """Why a file's rows may not be steps, if neither it nor a flag says that they are."""
+        return None if part.spaces or self.flags.episode_axis else doubt_about_rows(part.episodes)
+
+    def refuse_stacked(self, part: Demos) -> None:
+        if doubt := self.doubt_about(part):
+            raise OutlearnError(doubt)
 
 
 def read_demos(paths: Sequence[Path], flags: ReadFlags, *, reseal: bool = False) -> DemoFiles:

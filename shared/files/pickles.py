@@ -131,8 +131,9 @@ def _call(name: str, args: tuple[Any, ...]) -> Any:
         case "numpy._core.multiarray.scalar":
             value = _array((), args[0], False, args[1])
             return value[()] if isinstance(value, np.ndarray) else value
-        case "numpy._core.numeric._frombuffer" if args[3] in ("C", "F"):
-            return _array(args[2], args[1], args[3] == "F", args[0])
+        case "numpy._core.numeric._frombuffer":
+            value = _array(args[2], args[1], args[3] == "F", args[0])
+            return value.transpose(args[4]) if args[3] == "K" and isinstance(value, np.ndarray) else value
     return Stub(name, args)
 
 

@@ -43,6 +43,7 @@ def check_demos(files: DemoFiles, env: EnvFlags, flags: ReplayFlags) -> dict[str
         if spaces is None:
             say(f"{path}: it declares no spaces, so the actions were only checked to be finite")
             with naming(path):
+                files.refuse_stacked(part)
                 spaces = infer_spaces([part.episodes], files.flags.action_kind or "continuous")
         demos = replace(files.conformed(spaces), env=spec)
         with naming(path):

@@ -9,6 +9,7 @@ import click
 
 from outlearn.cli.command import Result, Toolbox, command
 from outlearn.cli.flags import demos_argument, flags, force_option, output_option
+from outlearn.cli.progress import say
 from outlearn.data.demos import Demos
 from outlearn.data.formats.native import write_demos
 from outlearn.data.reader import ReadFlags, read_demos
@@ -39,7 +40,10 @@ def info(file: Path, read: ReadFlags) -> Result:
     """Say what demonstrations or a checkpoint hold and cost."""
     if kind_of(file) == Kind.CHECKPOINT:
         return describe_checkpoint(read_checkpoint(file))
-    return describe_demos(read_demos([file], read).parts[0])
+    files = read_demos([file], read)
+    if doubt := files.doubt_about(files.parts[0]):
+        say(f"{file}: each row is counted as one step, but {doubt}")
+    return describe_demos(files.parts[0])
 
 
 @command("check")

@@ -16,8 +16,9 @@ _ENCODINGS = {
     # Most players need even sides and this pixel format.
     ".mp4": "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -preset veryfast -pix_fmt yuv420p -f mp4",
     # A palette for each frame, since one for all could not be chosen until the end. GIF stops at 50 a second.
+    # Whole frames, since ffmpeg finds what changed by comparing indices into those different palettes.
     ".gif": "-vf fps='min(source_fps,50)',split[a][b];[a]palettegen=stats_mode=single[p];"
-    "[b][p]paletteuse=new=1:dither=none -f gif",
+    "[b][p]paletteuse=new=1:dither=none -gifflags 0 -f gif",
 }
 
 

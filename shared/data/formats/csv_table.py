@@ -12,7 +12,7 @@ from outlearn.data.demos import Demos
 from outlearn.data.formats.csv_cells import TextColumn, is_numeric, uses_decimal_commas
 from outlearn.data.formats.flags import ReadFlags
 from outlearn.data.formats.names import ACTIONS, REWARDS
-from outlearn.data.formats.steps import read_flat, undeclared
+from outlearn.data.formats.steps import read_steps, undeclared
 from outlearn.data.formats.table import plain
 from outlearn.errors import OutlearnError
 
@@ -54,7 +54,7 @@ def read_csv(path: Path, flags: ReadFlags) -> Demos:
             if key in table:
                 raise OutlearnError(f"two columns are called {key}; rename one")
             table[key] = TextColumn(key, part, lines, decimal_commas)
-    return undeclared(read_flat(table, flags), "CSV")
+    return undeclared(read_steps(table, flags), "CSV")
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:

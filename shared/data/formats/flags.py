@@ -21,8 +21,8 @@ class ReadFlags:
     )
     start_key: str | None = setting(None, "Key or column that is true on each first step.", metavar="KEY")
     done_key: str | None = setting(None, "Key or column that is true on each last step.", metavar="KEY")
-    episode_axis: Literal["0", "1"] | None = setting(
-        None, "For arrays shaped (episode, step, ...), 0; for (step, environment, ...), 1."
+    episode_axis: Literal["0", "1", "none"] | None = setting(
+        None, "For arrays shaped (episode, step, ...), 0; for (step, environment, ...), 1; or none."
     )
     mask: str | None = setting(None, "Read only the episodes in this robomimic mask.", metavar="NAME")
     action_kind: str | None = setting(

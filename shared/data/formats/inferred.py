@@ -18,17 +18,25 @@ def infer_spaces(parts: Sequence[Episodes], action_kind: str | None) -> Spaces:
     values = np.concatenate([part.actions.ravel() for part in parts]).astype(np.float64)
     values = values[np.isfinite(values)]
     shape = parts[0].actions.shape[1:]
-    stacked = any(column.shape[1:2] == shape[:1] for column in parts[0].observations.values())
-    if len(shape) > 1 and shape[0] > 1 and stacked:
-        raise OutlearnError(
-            f"each action has shape {shape}, which may be a whole episode; add --episode-axis, or --env"
-        )
     if action_kind is None and not (values % 1).any():
         raise UsageError(
             "it declares no spaces, and its actions are whole numbers; name the environment with --env, "
             "or give --action-kind discrete, discrete:N or continuous"
         )
     return Spaces(_nested(parts[0].observations), _action(action_kind or "continuous", shape, values))
+
+
+def doubt_about_rows(episodes: Episodes) -> str | None:
+    """Why each row may be a whole episode: observations and actions share a second axis."""
+    shape = episodes.actions.shape[1:]
+    for column in episodes.observations.values():
+        stacked = len(column.shape) > 2 and (len(shape) > 1 or column.dtype != np.uint8)  # Not just frames.
+        if stacked and shape and shape[0] > 1 and column.shape[1] - shape[0] in (0, 1):
+            return (
+                f"observations are shaped {column.shape} and actions {episodes.actions.shape}; add "
+                "--episode-axis 0 for (episode, step, ...), 1 for (step, environment, ...), or none"
+            )
+    return None
 
 
 def parse_kind(text: str) -> tuple[str, int | None]:

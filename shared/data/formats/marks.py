@@ -14,9 +14,9 @@ _IDS = [unit + end for unit in _UNITS for end in ("", "s", "_id", "id", "_ids", 
 _IDS += ["episode_number", "episode_no"]
 _STARTS = ("episode_starts", "episode_start", "is_first", "new_episode")
 _ENDS = ("episode_terminals", "episode_ends", "episode_end", "is_last")
-_LENGTHS = ("lengths", "episodes_length", "ep_lens", *(f"{unit}_lengths" for unit in _UNITS))
+LENGTHS = ("lengths", "episodes_length", "ep_lens", *(f"{unit}_lengths" for unit in _UNITS))
 _COUNTERS = ("step", "steps", "t", "timestep", "timesteps", "time_step", "frame_index")
-_DONES = ("done", "dones", "is_done")
+_DONES = ("done", "dones", "is_done", "dones_float")
 _TERMINALS = ("terminals", "terminal", "terminated", "terminateds", "terminations", "is_terminal")
 _TIMEOUTS = ("timeouts", "timeout", "truncated", "truncateds", "truncations")
 _SEEDS = ("seed", "seeds", "episode_seed", "episode_seeds", "episodes_seed")
@@ -30,7 +30,7 @@ def stated_ends(table: Table, flags: ReadFlags, steps: int) -> np.ndarray | None
         (flags.episode_key, "--episode-key", _IDS, _by_ids),
         (flags.start_key, "--start-key", _STARTS, _by_starts),
         (flags.done_key, "--done-key", _ENDS, _by_ends),
-        (None, "", _LENGTHS, _by_lengths),
+        (None, "", LENGTHS, _by_lengths),
         (None, "", ["indices"] if "acts" in table else [], read_splits),
     ]
     marks = {one_named(table, given, flag): read for given, flag, _, read in kinds if given}

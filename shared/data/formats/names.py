@@ -1,8 +1,10 @@
 """Which keys of a table play which part: by the names that people give them, or by flags."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
 from outlearn.data.columns import digest
 from outlearn.data.formats.table import Table, contents, natural, plain, read_column
@@ -10,14 +12,17 @@ from outlearn.errors import OutlearnError
 
 Pick = dict[str, list[str]]  # For each leaf, the keys that lie side by side in it.
 
+EPISODE = re.compile(r"(episode|ep|demo|traj|trajectory|rollout|run|trial)?[ _-]?\d+", re.IGNORECASE)
 # A single letter counts only where no longer name is found.
-OBSERVATIONS = ("observations", "observation", "obs", "ob", "obses", "states", "state", "o", "s")
-NEXT = (
-    *(form.format(name) for name in OBSERVATIONS for form in ("next_{}", "{}_next", "new_{}", "{}_tp1")),
-    "nextobs",
+_SEEN = ("observations", "observation", "obs", "ob", "obses", "states", "state", "o", "s")
+_DONE = ("actions", "action", "acts", "act", "acs", "ac", "a")
+_EARNED = ("rewards", "reward", "rews", "rew", "r")
+_NEXT_FORMS = ("next_{}", "{}_next", "new_{}", "{}_tp1", "next{}")
+NEXT = tuple(form.format(name) for name in _SEEN for form in _NEXT_FORMS)
+OBSERVATIONS, ACTIONS, REWARDS = (
+    (*names, *(f"{whose}_{name}" for name in names[:-2] for whose in ("expert", "demo")))
+    for names in (_SEEN, _DONE, _EARNED)
 )
-ACTIONS = ("actions", "action", "acts", "act", "acs", "ac", "a")
-REWARDS = ("rewards", "reward", "rews", "rew", "r")
 
 
 def find_observations(table: Table, given: Sequence[str]) -> Pick:
@@ -61,6 +66,18 @@ def find_rewards(table: Table, given: str | None) -> str | None:
     return pick[""][0] if pick else None
 
 
+def split_by_episode(table: Table) -> dict[int, dict[str, Any]]:
+    """A table for each episode, from keys such as episode_3/obs, obs_3 or (d3rlpy's tuples) obs_3_0."""
+    episodes: dict[int, dict[str, Any]] = defaultdict(dict)
+    for key, array in table.items():
+        if match := re.fullmatch(r"\D*?(\d{1,9})/(.+)", key):
+            if EPISODE.fullmatch(key.partition("/")[0]):
+                episodes[int(match[1])][match[2]] = array
+        elif match := re.fullmatch(r"([^\d/]+)_(\d{1,9})(?:_(\d+))?", key):
+            episodes[int(match[2])][f"{match[1]}/{match[3]}" if match[3] else match[1]] = array
+    return dict(sorted(episodes.items()))
+
+
 def called(table: Table, names: Sequence[str]) -> list[str]:
     return [key for key in table if plain(key) in names]
 
@@ -71,6 +88,8 @@ def named(table: Table, text: str, flag: str) -> list[str]:
     for part in [text] if text in table else [part.strip().strip("/") for part in text.split(",")]:
         found = [part] if part in table else called(table, [plain(part)]) if "*" not in part else []
         found = found or [key for key in table if fnmatchcase(key.lower(), part.lower())]
+        # The keys inside a group of observations may be given without it, as robomimic's settings do.
+        found = found or [key for name in _SEEN for key in table if fnmatchcase(key, f"{name}/{part}")]
         if not found:
             raise OutlearnError(f"{flag} {part}: there is no such key; {contents(table)}")
         numbered = len({re.sub(r"\d+", "", key) for key in found}) == 1

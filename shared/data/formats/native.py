@@ -48,7 +48,8 @@ def write_demos(target: BinaryIO, demos: Demos) -> None:
         **demos.bill.to_json(),
     }
     with h5py.File(target, "w") as file:
-        for name, column in columns.items():
+        for name in sorted(columns):  # The same bytes, in whatever order the source held its keys.
+            column = columns[name]
             wide = row_bytes(column) >= _COMPRESSED_ROW_BYTES
             storage = {"chunks": (1, *column.shape[1:]), "compression": 1} if wide else {}
             dataset = file.create_dataset(name, column.shape, column.dtype, track_times=False, **storage)

@@ -14,7 +14,7 @@ import numpy as np
 
 from outlearn.data.demos import Demos
 from outlearn.data.formats.flags import ReadFlags
-from outlearn.data.formats.steps import read_each, read_flat, undeclared
+from outlearn.data.formats.steps import read_arrays, read_each, undeclared
 from outlearn.data.formats.table import Table, check_rows, plain
 from outlearn.data.hdf5 import check_declared_size
 from outlearn.envs.spaces import MAX_NESTING
@@ -57,7 +57,7 @@ def read_npz(path: Path, flags: ReadFlags) -> Demos:
                 return undeclared(read_each(_episodes(table), flags), "npz")
             if "ep_rets" in table and table.get("obs", np.empty(0)).shape[:1] == table["ep_rets"].shape:
                 flags = replace(flags, episode_axis=flags.episode_axis or "0")  # OpenAI Baselines.
-            return undeclared(read_flat(table, flags), "npz")
+            return undeclared(read_arrays(table, flags), "npz")
     except _DAMAGE as error:
         raise OutlearnError(f"the archive is cut short or damaged ({error}); copy it again") from error
 

@@ -1,8 +1,6 @@
 """HDF5 files of D4RL, d3rlpy and robomimic, and home-made ones: flat columns, or a group for each episode."""
 
 import json
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,14 +8,14 @@ import h5py
 
 from outlearn.data.demos import Demos
 from outlearn.data.formats.flags import ReadFlags
-from outlearn.data.formats.steps import read_each, read_flat, undeclared
+from outlearn.data.formats.names import EPISODE
+from outlearn.data.formats.steps import read_arrays, read_each, read_numbered, undeclared
 from outlearn.data.formats.table import Table, natural
 from outlearn.data.hdf5 import children, datasets, datasets_of_each
 from outlearn.envs.environment import EnvSpec
 from outlearn.errors import OutlearnError
 from outlearn.files.versions import describing_damage
 
-_EPISODE = re.compile(r"(episode|ep|demo|traj|trajectory|rollout|run|trial)?[ _-]?\d+", re.IGNORECASE)
 _ROBOMIMIC_GYM = 2  # Its `env_type` for a Gym environment; robosuite's have no Gymnasium id.
 
 
@@ -30,16 +28,16 @@ def read_other_hdf5(file: h5py.File, flags: ReadFlags) -> Demos:
             return _read_groups(groups, parent, top.get("mask"), flags)
     table = datasets(file)
     if "num_episodes" in table and "columns" in table:
-        return undeclared(read_each(_d3rlpy_episodes(table), flags), "d3rlpy")
+        return undeclared(read_numbered(table, flags), "d3rlpy")
     details: dict[str, Any] = {}
     if "discrete_action" in table and table["discrete_action"].shape == ():
         details["action_kind"] = "discrete" if table["discrete_action"][()] else "continuous"
-    return undeclared(read_flat(table, flags), "d3rlpy" if details else "flat HDF5", **details)
+    return undeclared(read_arrays(table, flags), "d3rlpy" if details else "flat HDF5", **details)
 
 
 def episode_groups(parent: h5py.Group) -> dict[str, h5py.Group]:
     found = {name: child for name, child in children(parent).items() if isinstance(child, h5py.Group)}
-    return {name: found[name] for name in sorted(found, key=natural) if _EPISODE.fullmatch(name)}
+    return {name: found[name] for name in sorted(found, key=natural) if EPISODE.fullmatch(name)}
 
 
 def stored_env(id: Any, arguments: Mapping[str, Any] | None, limit: Any = None) -> EnvSpec:
@@ -72,18 +70,10 @@ def _read_groups(groups: dict[str, h5py.Group], parent: h5py.Group, mask: Any, f
         for name, table in zip(groups, datasets_of_each(groups.values()), strict=True):
             if robomimic and not flags.obs_key and any(key.partition("/")[0] == "obs" for key in table):
                 table.pop("states", None)  # The simulator's, from which `obs` was made.
+                if [key for key in table if key.startswith("obs/")] == ["obs/flat"]:  # A Gym task's vector.
+                    table = {key.removesuffix("/flat"): array for key, array in table.items()}
             yield name, table
 
     return undeclared(
         read_each(tables(), flags), "robomimic" if robomimic else "grouped HDF5", env, **details
     )
-
-
-def _d3rlpy_episodes(table: Table) -> list[tuple[str, Table]]:
-    """Its keys are COLUMN_EPISODE, or COLUMN_EPISODE_PART for a tuple."""
-    episodes: dict[int, dict[str, Any]] = defaultdict(dict)
-    for key, dataset in table.items():
-        if match := re.fullmatch(r"(\D+)_(\d{1,9})(?:_(\d+))?", key):
-            column, index, part = match.groups()
-            episodes[int(index)][f"{column}/{part}" if part else column] = dataset
-    return [(f"episode {index}", episodes[index]) for index in sorted(episodes)]

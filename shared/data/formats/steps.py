@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from outlearn.data.columns import Column, blocks, gather, rows_per_block, take
+from outlearn.data.columns import Column, rows_per_block, take
 from outlearn.data.demos import Demos, bill_for_recording
 from outlearn.data.episodes import Episodes, concatenate
 from outlearn.data.formats import marks, names
 from outlearn.data.formats.flags import ReadFlags
+from outlearn.data.formats.stacked import unstack
 from outlearn.data.formats.table import Table, check_rows, read_column, read_values
 from outlearn.envs.environment import EnvSpec
 from outlearn.errors import OutlearnError
@@ -22,15 +23,20 @@ def undeclared(episodes: Episodes, format: str, env: EnvSpec | None = None, **de
     return Demos(episodes, None, env, bill_for_recording(episodes), [origin])
 
 
-def read_flat(table: Table, flags: ReadFlags) -> Episodes:
-    """A table that holds all the episodes."""
+def read_arrays(table: Table, flags: ReadFlags) -> Episodes:
+    """Arrays that hold all the episodes: end to end, along an axis, or under numbered keys."""
     while len(tops := {key.partition("/")[0] for key in table}) == 1 and all("/" in key for key in table):
         if any(key.strip("/").startswith(f"{min(tops)}/") for key in flags.action_key):
             break
         table = {key.partition("/")[2]: array for key, array in table.items()}
-    if flags.episode_axis is None:
-        return read_steps(table, flags)
-    return join_alike(read_steps(part, flags) for part in _along(table, flags, int(flags.episode_axis)))
+    if flags.episode_axis in ("0", "1"):
+        return join_alike(read_steps(part, flags) for part in unstack(table, flags))
+    return read_numbered(table, flags) if _is_numbered(table, flags) else read_steps(table, flags)
+
+
+def read_numbered(table: Table, flags: ReadFlags) -> Episodes:
+    parts = names.split_by_episode(table)
+    return read_each(((f"episode {index}", part) for index, part in parts.items()), flags)
 
 
 def read_each(tables: Iterable[tuple[str, Table]], flags: ReadFlags) -> Episodes:
@@ -70,7 +76,7 @@ def read_steps(table: Table, flags: ReadFlags, *, one_episode: bool = False) -> 
     rewards = None
     if reward_key := names.find_rewards(table, flags.reward_key):
         rewards = read_values(table, reward_key).astype(np.float64)
-        check_rows(reward_key, len(rewards), action_keys[0], steps)
+        check_rows(reward_key, len(rewards), action_keys[0], steps, ", or leave it out by --reward-key none")
     observations = {leaf: read_column(table, keys) for leaf, keys in pick.items()}
     following = {leaf: read_column(table, keys) for leaf, keys in names.find_next(table, pick).items()}
     ends = np.array([steps]) if one_episode else marks.stated_ends(table, flags, steps)
@@ -136,15 +142,11 @@ def _after_reset(
     )
 
 
-def _along(table: Table, flags: ReadFlags, axis: int) -> Iterator[Table]:
-    key = names.find_actions(table, flags.action_key)[0]
-    if len(shape := table[key].shape) < 2:
-        raise OutlearnError(f"{key} has shape {shape}, with no axis for episodes; leave out --episode-axis")
-    stacked = {k: v for k, v in table.items() if len(v.shape) > 1 and v.shape[axis] == shape[axis]}
-    for index in range(shape[axis]):
-        yield {
-            name: gather(block[:, index].copy() for block in blocks(array))
-            if axis
-            else array[index : index + 1][0]
-            for name, array in stacked.items()
-        }
+def _is_numbered(table: Table, flags: ReadFlags) -> bool:
+    """Whether numbers in the keys count episodes. They may also count the entries of a vector."""
+    first = next(iter(names.split_by_episode(table).values()), {})
+    if any(key in table for text in flags.action_key for key in text.split(",")):
+        return False
+    acts = any(key in first for text in flags.action_key for key in text.split(","))
+    acts = acts or bool(names.called(first, names.ACTIONS))
+    return acts and any(len(array.shape) > 1 for array in first.values())

@@ -69,9 +69,9 @@ def read_values(table: Table, key: str) -> np.ndarray:
     return values.reshape(-1)
 
 
-def check_rows(key: str, rows: int, other: str, expected: int) -> None:
+def check_rows(key: str, rows: int, other: str, expected: int, other_fix: str = "") -> None:
     if rows != expected:
         raise OutlearnError(
             f"{key} has {rows:,} rows but {other} has {expected:,}, so row {min(rows, expected)} is "
-            "incomplete; give each one row for each step"
+            f"incomplete; give each one row for each step{other_fix}"
         )
