@@ -1,6 +1,7 @@
 # `make study`: a teacher, ppo, bc, dagger and dapg on two environments, with a report for each.
 # The including Makefile defines BIN (the folder of the executables) and SETUP (the stamp of its environment).
-# Each sweep skips what is finished, so an interrupted study goes on. Remove $(STUDY) after changing a learner.
+# Each sweep skips what is finished, so an interrupted study goes on.
+# Remove $(STUDY) after changing a learner, or a teacher's budget.
 
 STUDY ?= runs/study
 STUDY_IMAGES ?= docs/images

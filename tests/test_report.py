@@ -17,6 +17,9 @@ from commands import ENVS, EXPERTS, argv, refusal, run
 from markdown_it import MarkdownIt
 from matplotlib.image import imread
 
+from outlearn.errors import OutlearnError
+from outlearn.tools.report.runs import read_runs
+
 COUNTER = ["--env", f"{ENVS}:Counter", "--workers", 1]
 NAMES = [
     "<script>alert(1)</script>",
@@ -139,12 +142,16 @@ def test_bad_input_gets_one_line_and_no_output(evaluation, teacher):
     elsewhere = evaluation("elsewhere.json", env={"id": "Other-v0", "args": {}, "max_episode_steps": None})
     Path("cut.json").write_text(teacher.read_text()[:100])
     Path("empty").mkdir()
+    for path, message in [
+        ("missing.json", "missing.json: No such file"),
+        (evaluation("nan.json", returns=[float("nan")]), "a return is nan"),
+        (EXPERTS, "give a checkpoint"),
+        ("empty", "holds no checkpoint"),
+    ]:
+        with pytest.raises(OutlearnError, match=message):
+            read_runs(Path(path))
     for arguments, status, message in [
-        (["missing.json"], 1, "missing.json: No such file"),
         (["cut.json"], 1, "cut.json: the evaluation is damaged"),
-        ([evaluation("nan.json", returns=[float("nan")])], 1, "a return is nan"),
-        ([EXPERTS], 1, "give a checkpoint"),
-        (["empty"], 1, "holds no checkpoint"),
         ([good, "--teacher", elsewhere], 1, "evaluated on Other-v0"),
         ([good, "--threshold", "95%"], 2, "add --teacher"),
         ([good, "-o", "r.doc"], 2, "the suffix picks the format"),

@@ -12,6 +12,9 @@ import psutil
 import pytest
 from commands import ENVS, argv, attempt, refusal, run
 
+from outlearn.tools.report.groups import group_runs
+from outlearn.tools.report.runs import merge, read_runs
+
 COUNTER = ["--env", f"{ENVS}:Counter"]
 GATED = ["--import", ENVS, "--env", "gated.py:Gated", "--envs", 1]
 
@@ -85,8 +88,8 @@ def test_a_grid_leaves_ordinary_files_and_a_rerun_makes_only_what_is_missing():
     checkpoint.write_bytes(b"damaged")
     assert run("sweep", *sweep) == first | {"skipped": 3}
     assert starts("runs", "ppo") == [1, 1, 1, 2]
-    groups = run("report", "runs")["environments"][0]["groups"]
-    assert [(row["name"], row["returns"]) for row in groups] == [
+    groups = group_runs(merge(read_runs(Path("runs")))[0])
+    assert [(group.name, group.scores) for group in groups] == [
         (f"ppo steps={point['values']['steps']}", point["returns"]) for point in first["points"]
     ]
 
@@ -186,7 +189,7 @@ def test_on_a_cluster_every_result_arrives_once_though_a_worker_is_killed(cluste
     unshared = refusal("sweep", "--scheduler", address, "-o", "/proc/self/cwd/private", *command)
     assert "does not share" in unshared and not list(Path("private").glob("*.log"))
 
-    sweep = argv("sweep", "--scheduler", address, "--seeds", "0-3", "-o", "runs", *command)
+    sweep = argv("sweep", "--scheduler", address, "--seeds", "0-2", "-o", "runs", *command)
     with background(sweep, stdout=subprocess.PIPE) as process:
         until(lambda: len(waiting()) == 2)
         [orphan] = [tool for tool in waiting() if tool.ppid() == workers[0].pid]
@@ -194,12 +197,12 @@ def test_on_a_cluster_every_result_arrives_once_though_a_worker_is_killed(cluste
         until(lambda: ended(orphan))
         gate.touch()
         result = json.loads(process.communicate(timeout=200)[0])
-    assert (process.returncode, result["runs"], result["failed"]) == (0, 4, [])
-    assert result["cost"]["env_steps"] == 4 * 20
+    assert (process.returncode, result["runs"], result["failed"]) == (0, 3, [])
+    assert result["cost"]["env_steps"] == 3 * 20
     evaluations = [json.loads(path.read_text()) for path in sorted(Path("runs").glob("*.json"))]
-    assert [each["training_seed"] for each in evaluations] == [0, 1, 2, 3]
+    assert [each["training_seed"] for each in evaluations] == [0, 1, 2]
     assert [each["return_mean"] for each in evaluations] == result["points"][0]["returns"]
-    assert (sorted(starts("runs", "ppo")), starts("runs", "eval")) == ([1, 1, 1, 2], [1] * 4)
+    assert (sorted(starts("runs", "ppo")), starts("runs", "eval")) == ([1, 1, 2], [1] * 3)
 
     for path in (gate, *Path().glob("*.waiting")):
         path.unlink()

@@ -54,6 +54,10 @@ class Series:
     evaluated: MeanCurve | None
     training: MeanCurve | None
 
+    @property
+    def fill(self) -> str:
+        return "white" if self.group.basis == Basis.TRAINING else self.colour
+
 
 def series_of(section: Section) -> list[Series]:
     """The groups that have returns; the best of them, if there are more than colours."""
@@ -117,7 +121,7 @@ def _against(cost: str, label: str, axes: Any, section: Section, series: Sequenc
     places = [(axes.transScale + axes.transLimits).transform(end) for end in ends]
     for index, ((each, _), end, interval) in enumerate(zip(finals, ends, intervals, strict=True)):
         covering = sum(math.dist(places[index], later) < 0.015 for later in places[index + 1 :])
-        _mark(axes, each, *end, interval, size=_MARKER_SIZE + 5 * min(covering, 3))
+        _mark(axes, each, *end, interval, size=_MARKER_SIZE + 5 * min(covering, 2))
     _levels(axes.axhline, section)
     evaluated = any(each.evaluated for each in series)
     axes.set(xlabel=label, ylabel="Return" if evaluated or not series else "Training return")
@@ -153,8 +157,9 @@ def _seeds(axes: Any, section: Section, series: Sequence[Series]) -> None:
             axes.plot(interval, [row, row], color=each.colour, linewidth=2.5)
         _mark(axes, each, fmean(scores), row, (), _MARKER_SIZE)
     _levels(axes.axvline, section)
-    names = [textwrap.fill(_short(each.group.name, 54), 20) for each in series]
-    axes.set_yticks(range(len(series)), names, fontsize=9)
+    lines, size = (3, 9) if len(series) <= 5 else (2, 8)
+    names = [textwrap.fill(each.group.name, 22, max_lines=lines, placeholder="…") for each in series]
+    axes.set_yticks(range(len(series)), names, fontsize=size)
     axes.margins(x=0.08)
     axes.set_ylim(max(len(series), 1) - 0.3, -0.6)
     axes.locator_params(axis="x", nbins=5)
@@ -174,8 +179,9 @@ PANELS: dict[str, Callable[[Any, Section, Sequence[Series]], None]] = {
 def _mark(axes: Any, series: Series, x: float, y: float, interval: Sequence[float], size: float) -> None:
     if interval:
         axes.plot([x, x], interval, color=series.colour, linewidth=1.5)
-    fill = "white" if series.group.basis == Basis.TRAINING else series.colour
-    axes.plot(x, y, series.marker, color=series.colour, markerfacecolor=fill, markersize=size, zorder=3)
+    axes.plot(
+        x, y, series.marker, color=series.colour, markerfacecolor=series.fill, markersize=size, zorder=3
+    )
 
 
 def levels(section: Section) -> dict[str, tuple[float, str]]:
@@ -197,7 +203,13 @@ def _levels(draw: Callable[..., Any], section: Section) -> None:
 def _legend(section: Section, series: Sequence[Series]) -> list[Any]:
     line = partial(require("matplotlib.lines", "report").Line2D, [], [])
     handles = [
-        line(color=each.colour, marker=each.marker, label=_short(each.group.name, 70)) for each in series
+        line(
+            color=each.colour,
+            marker=each.marker,
+            markerfacecolor=each.fill,
+            label=_short(each.group.name, 70),
+        )
+        for each in series
     ]
     handles += [
         line(color=_INK, linestyle=style, linewidth=1, label=name)
