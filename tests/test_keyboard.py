@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -13,13 +14,20 @@ import gymnasium as gym
 import h5py
 import numpy as np
 import pytest
-from commands import HERE, argv, refusal
+from commands import HERE, refusal
 
 from outlearn.actors.keymap import keymap_for
 from outlearn.errors import UsageError
 
 LAMP = ["--env", f"{HERE}/drawn_envs.py:Lamp", "--env-arg", "length=3", "--key", "a=0", "--key", "B=1"]
 RECORD = ["--expert", "keyboard", "-o", "demos.h5", *LAMP]
+# Only Enter then ends a countdown, so that no test has to press a key within two seconds.
+PATIENT = "import outlearn.tools, outlearn.actors.window as window; window.COUNTDOWN_SECONDS = 600\n"
+
+
+def argv(tool, *arguments):
+    script = PATIENT + f"from outlearn.tools.{tool}.cli import main; main()"
+    return [sys.executable, "-c", script, *map(str, arguments)]
 
 
 @pytest.fixture(scope="module")
@@ -41,14 +49,19 @@ class Session:
             Path(name).write_bytes(b"")
         self.environ = {**os.environ, "DISPLAY": display, "SDL_VIDEODRIVER": "x11", **counters}
         self.process = subprocess.Popen(command, env=self.environ, stdout=subprocess.PIPE)
-        self.xdotool("search", "--sync", "--onlyvisible", "--pid", self.process.pid, "windowfocus", "--sync")
+
+    def focus(self):
+        mine = ["--all", "--onlyvisible", "--pid", self.process.pid, "--class", "."]
+        self.xdotool("search", "--sync", *mine, "windowfocus", "--sync")
 
     def xdotool(self, *arguments):
         subprocess.run(["xdotool", *map(str, arguments)], env=self.environ, check=True, timeout=60)
 
     def press(self, keys, **counts):
-        """Tap each key, and wait until the environment has counted this far."""
-        self.xdotool("key", "--delay", 1, *keys.split())
+        """Tap the keys, all between two steps, and wait until the environment has counted this far."""
+        self.process.send_signal(signal.SIGSTOP)
+        self.xdotool("key", *keys.split())
+        self.process.send_signal(signal.SIGCONT)
         deadline = time.monotonic() + 60
         while any(Path(name).stat().st_size < count for name, count in counts.items()):
             assert time.monotonic() < deadline and self.process.poll() is None
@@ -63,7 +76,13 @@ class Session:
 @pytest.fixture
 def start(display):
     sessions = []
-    yield lambda command: sessions.append(Session(display, command)) or sessions[-1]
+
+    def begin(command):
+        sessions.append(Session(display, command))
+        sessions[-1].focus()
+        return sessions[-1]
+
+    yield begin
     for session in sessions:
         session.process.kill()
         session.process.wait()
@@ -109,14 +128,14 @@ def test_a_killed_recording_resumes(start):
 
 
 def test_in_real_time_a_quick_tap_counts_and_a_pause_holds(start):
-    session = start(argv("collect", *RECORD, "--key", "none=0", "--speed", 0.1, "--episodes", 1))
-    session.press("Return b", steps=1)
-    session.press("p")
-    time.sleep(1.2)  # Longer than the rest of the episode.
-    assert Path("steps").stat().st_size < 3
-    session.press("p equal equal equal equal", steps=3)
+    session = start(argv("collect", *RECORD, "--key", "none=0", "--speed", 0.5, "--episodes", 2))
+    session.press("Return b", steps=3)
+    session.press("Return p")
+    time.sleep(1)  # Three times as long as an episode.
+    assert Path("steps").stat().st_size == 3
+    session.press("p equal", steps=6)
     session.press("Return")
-    assert session.result()["steps"] == 3 and stored("actions") == [1, 0, 0]
+    assert session.result()["steps"] == 6 and stored("actions") == [1, 0, 0, 0, 0, 0]
 
 
 def test_the_window_outlives_each_instance_and_episodes_replay(start):
@@ -156,8 +175,8 @@ from outlearn.actors.scripted import CodeActor
 from outlearn.envs.environment import Environment, EnvSpec
 from outlearn.rollout.engine import EngineFlags
 
-flags = KeyboardFlags(("a=0", "none=0"), speed=0.1)
-with open_keyboard(Environment(EnvSpec("lamp"), Lamp), EngineFlags(), flags, 0) as keyboard:
+flags = KeyboardFlags(("a=0", "none=0"), speed=0.5)
+with open_keyboard(Environment(EnvSpec("lamp", {"length": 60}), Lamp), EngineFlags(), flags, 0) as keyboard:
     actor = keyboard.taking_over_from(CodeActor("toy_experts:one", keyboard.engine.spaces.action))
     [episode] = keyboard.engine.episodes(actor, [0])
 print(json.dumps([episode.actions.tolist(), episode.labelled.tolist()]))
@@ -165,13 +184,14 @@ print(json.dumps([episode.actions.tolist(), episode.labelled.tolist()]))
 
 
 def test_only_takeovers_are_labelled(start):
-    session = start([sys.executable, "-c", TAKEOVER, str(HERE)])
+    session = start([sys.executable, "-c", PATIENT + TAKEOVER, str(HERE)])
     session.press("Return", steps=1)
-    session.press("a", steps=3)
-    session.press("Tab")
+    session.press("a")
+    session.press("shift", steps=Path("steps").stat().st_size + 2)
+    session.press("Tab" + " equal" * 10)  # And hurry to the end.
     actions, labelled = session.result()
     assert labelled == [action == 0 for action in actions]
-    assert not labelled[0] and labelled[2] and not labelled[4]
+    assert re.fullmatch("1+0+1+", "".join(map(str, actions)))
 
 
 @pytest.mark.parametrize(
