@@ -40,7 +40,9 @@ class Reading(gym.Env[Observation, int]):
     """
 
     observation_space = spaces.Dict(
-        pixels=spaces.MultiBinary(PIXELS), previous=spaces.Discrete(LETTERS + 1), answer=spaces.Discrete(LETTERS)
+        pixels=spaces.MultiBinary(PIXELS),
+        previous=spaces.Discrete(LETTERS + 1),
+        answer=spaces.Discrete(LETTERS),
     )
     action_space = spaces.Discrete(LETTERS)
 

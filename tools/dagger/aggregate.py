@@ -11,7 +11,7 @@ from outlearn.tools.dagger.ledger import Leg
 
 
 def whole_episodes(legs: Sequence[Leg]) -> Episodes:
-    """An episode that ran on through several rollouts is joined up again, so that it replays from its seed."""
+    """An episode that ran through several rollouts is joined up again, so that it replays from its seed."""
     pieces = concatenate(leg.episodes() for leg in legs)
     # Each seed starts one joint episode. A salvaged answer has no seed, and stands alone.
     keys = np.where(pieces.seeds == UNKNOWN, -1 - np.arange(len(pieces)), pieces.seeds)

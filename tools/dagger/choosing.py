@@ -16,10 +16,13 @@ _PIXELS = 512  # Of each image, at most.
 def choose(how: str, learner: Learner, visited: Episodes, count: int, rng: np.random.Generator) -> list[int]:
     """Up to `count` rows that have no label yet, in the order in which they were visited."""
     rows = rng.permutation(np.flatnonzero(~visited.labelled))
-    if how == "novel" and 0 < count < len(rows) and (labels := len(learner.rounds)):
-        features, rows = learner.policy.features, rows[: _CANDIDATES * count]
+    # Novel states teach recoveries; random ones put the boundaries right where the learner spends its time.
+    novel = {"novel": count, "mixed": count // 2}.get(how, 0)
+    if novel > 0 and count < len(rows) and (labels := len(learner.rounds)):
+        features = learner.policy.features
         known = _points(features, learner.aggregate(), np.arange(0, labels, math.ceil(labels / _COMPARED)))
-        rows = rows[farthest_first(_points(features, visited, rows), known, count)]
+        picked = farthest_first(_points(features, visited, rows[: _CANDIDATES * novel]), known, novel)
+        rows = np.concatenate([rows[picked], np.delete(rows, picked)])
     return sorted(rows[: max(count, 0)].tolist())
 
 

@@ -8,17 +8,17 @@ from outlearn.tools.dagger.choosing import choose
 from outlearn.tools.dagger.expert import Expert
 from outlearn.tools.dagger.explorer import Explorer
 from outlearn.tools.dagger.learner import Learner
+from outlearn.tools.dagger.ledger import Ledger
 from outlearn.tools.dagger.settings import Plan
 
+Figures = dict[str, float | None]
 
-def dagger(
-    learner: Learner, expert: Expert, explorer: Explorer, plan: Plan, seed: int
-) -> Iterator[dict[str, float | None]]:
+
+def dagger(learner: Learner, expert: Expert, explorer: Explorer, plan: Plan, seed: int) -> Iterator[Figures]:
     """Play the rounds that the ledger does not hold yet, and yield the figures of each."""
     ledger = expert.ledger
     expert.answer_open_questions()  # Left by an interrupted run.
-    for leg in ledger.legs:
-        learner.add(leg.episodes(), leg.round)
+    learner.catch_up(ledger.legs)
 
     for index in range(len(ledger.rounds), plan.settings.rounds):
         beta = plan.beta(index)
@@ -29,11 +29,17 @@ def dagger(
             rows = choose(plan.settings.choose, learner, rollout.episodes, goal - ledger.calls, rng)
             ledger.add_leg(rollout, steps, rows)
             expert.answer_open_questions()
-            learner.add(ledger.legs[-1].episodes(), index)
+            learner.catch_up(ledger.legs)
 
-        returns = [total for leg in ledger.legs if leg.round == index for total in leg.returns]
-        figures = {"round": index + 1, "beta": beta, "train_return": fmean(returns) if returns else None}
-        if index or plan.head_start:
-            figures |= learner.judge(index)
-        figures |= learner.refit(index, last=index + 1 == plan.settings.rounds)
-        yield figures | explorer.validate(learner.policy, seed)
+        figures = conclude(learner, ledger, plan, last=index + 1 == plan.settings.rounds)
+        yield {**figures, "beta": beta, **explorer.validate(learner.policy, seed)}
+
+
+def conclude(learner: Learner, ledger: Ledger, plan: Plan, last: bool) -> Figures:
+    """End a round: judge the learner on the labels that it has not seen yet, and then refit."""
+    index = len(ledger.rounds)
+    returns = [total for leg in ledger.legs if leg.round == index for total in leg.returns]
+    figures: Figures = {"round": index + 1, "train_return": fmean(returns) if returns else None}
+    if index or plan.head_start:
+        figures |= learner.judge(index)
+    return figures | learner.refit(index, last)

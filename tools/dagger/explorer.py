@@ -1,7 +1,7 @@
 """Visiting states, within both budgets."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -15,6 +15,7 @@ from outlearn.rollout.engine import Engine, EngineFlags
 from outlearn.rollout.stepper import Rollout
 from outlearn.seeds import Purpose, episode_seed
 from outlearn.tools.dagger.expert import Expert
+from outlearn.tools.dagger.meter import Meter
 from outlearn.tools.dagger.settings import Plan
 
 DEFAULT_ENVS = 4
@@ -24,12 +25,16 @@ _LEG_BYTES = 2**25  # Of observations, since a rollout is held in memory.
 
 @contextmanager
 def open_engines(
-    environment: Environment, flags: EngineFlags, seed: int, make_env: Callable[[], Any]
+    environment: Environment, flags: EngineFlags, seed: int, meter: Meter
 ) -> Iterator[tuple[Engine, Engine]]:
     """An engine for the learner alone, and a local one, with no workers, in which the expert can take part.
 
     The local one has a single instance by default, so that a few labels reach far into an episode.
     """
+
+    def make_env() -> Any:
+        return meter.watch(environment.make())
+
     with Engine(environment, flags, seed=seed, default_envs=DEFAULT_ENVS, make_env=make_env) as engine:
         if engine.envs == 1:
             yield engine, engine

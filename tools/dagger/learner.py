@@ -13,6 +13,7 @@ from outlearn.policy.distributions import Gaussian, distribution_for
 from outlearn.policy.features import Features
 from outlearn.policy.policy import Policy
 from outlearn.seeds import generator
+from outlearn.tools.dagger.ledger import Leg
 from outlearn.tools.dagger.settings import DaggerSettings
 
 DEMONSTRATED = -1  # The round of labels that were there before the run.
@@ -25,6 +26,7 @@ class Learner:
         self.policy, self._settings, self._seed, self._fresh = policy, settings, seed, fresh
         self._observations: dict[str, Gatherer] = defaultdict(Gatherer)
         self._labels = Gatherer()
+        self._legs_read = 0
         self.rounds = np.zeros(0, np.int64)  # In which each label was given.
 
     def add(self, episodes: Episodes, index: int) -> None:
@@ -34,6 +36,12 @@ class Learner:
                 self._observations[name].add(take(episodes.observations[name], rows))
             self._labels.add(episodes.labels[rows])
             self.rounds = np.append(self.rounds, np.full(len(rows), index))
+
+    def catch_up(self, legs: Sequence[Leg]) -> None:
+        """Add those of the ledger's legs that are new."""
+        for leg in legs[self._legs_read :]:
+            self.add(leg.episodes(), leg.round)
+        self._legs_read = len(legs)
 
     def aggregate(self) -> Episodes:
         observations = {name: gatherer.finish() for name, gatherer in self._observations.items()}
@@ -61,9 +69,7 @@ class Learner:
         recency = self._settings.recency
         weights = None if recency == 1 else recency ** (self.rounds.max() - self.rounds)
         seed = int(generator(self._seed, "refit", index - DEMONSTRATED).integers(2**32))
-        figures: Sequence[dict[str, float]] = list(
-            Cloning(policy, data, settings, seed, weights=weights).run()
-        )
+        figures = list(Cloning(policy, data, settings, seed, weights=weights).run())
         return {"loss": figures[-1]["loss"]} if figures else {}
 
     def _errors(self, data: Episodes, rows: np.ndarray) -> np.ndarray:

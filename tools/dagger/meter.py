@@ -1,4 +1,4 @@
-"""Counting environment steps as they are taken, in any process, so that a killed rollout is billed exactly."""
+"""Counting environment steps as they are taken, in any process, to bill a killed rollout exactly."""
 
 import os
 from collections.abc import Iterator
@@ -25,8 +25,11 @@ class Meter:
         """Steps since the last reset, by this run or the one that it resumes; None if the file was lost."""
         return None if self._found is None else os.fstat(self._file).st_size
 
+    def tick(self) -> None:
+        os.write(self._file, b".")
+
     def watch(self, env: Any) -> Any:
-        return _Metered(env, self._file)
+        return _Metered(env, self)
 
 
 @contextmanager
@@ -44,12 +47,12 @@ def open_meter(partial: Path) -> Iterator[Meter]:
 class _Metered:
     """Stands in for a Gymnasium or a PettingZoo environment alike."""
 
-    def __init__(self, env: Any, file: int) -> None:
-        self._env, self._file = env, file
+    def __init__(self, env: Any, meter: Meter) -> None:
+        self._env, self._meter = env, meter
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._env, name)
 
     def step(self, action: Any) -> Any:
-        os.write(self._file, b".")
+        self._meter.tick()
         return self._env.step(action)

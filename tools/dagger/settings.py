@@ -19,7 +19,9 @@ class DaggerSettings:
         low=1,
     )
     rounds: int = setting(20, "Refits; each round spends an equal share of the labels.", low=1)
-    choose: Literal["novel", "random", "all"] = setting("novel", "Which visited states the expert labels.")
+    choose: Literal["mixed", "novel", "random", "all"] = setting(
+        "mixed", "Which visited states the expert labels; mixed is half novel and half random."
+    )
     beta_decay: float = setting(
         0.0, "p: in round i, the expert drives a share p^(i-1) of the steps, each for a label.", high=1
     )
@@ -36,21 +38,32 @@ class DaggerSettings:
     lr: float | None = setting(
         None, "Learning rate, falling to 0 in each round. Default: 5e-3, or 1e-3 with images."
     )
-    weight_decay: float = setting(0.1, "Decoupled weight decay.")
+    weight_decay: float | None = setting(
+        None, "Decoupled weight decay. Default: 0.5 up to 1,000 labels, falling to 0.1 at 25,000."
+    )
+
+    def check_for_a_person(self) -> None:
+        for name in ("rounds", "choose", "beta_decay", "keep_best"):
+            if getattr(self, name) != getattr(DaggerSettings, name):
+                raise UsageError(
+                    f"--{name.replace('_', '-')} does not apply to keyboard, where each episode is a round "
+                    "and you choose what to label; drop it"
+                )
 
     def fit(self, labels: int, images: bool, last: bool) -> CloneSettings:
         """How one round trains on `labels` labels."""
-        updates = self.updates
+        updates, decay = self.updates, self.weight_decay
         if updates is None and self.epochs is None:
-            updates = math.ceil((2 if images else 15) * math.sqrt(max(labels, 100))) * (
-                _LAST_FIT if last else 1
-            )
+            updates = math.ceil((2 if images else 15) * math.sqrt(max(labels, 100)))
+            updates *= _LAST_FIT if last else 1
+        if decay is None:  # The fewer the labels, the smoother the policy has to be between them.
+            decay = 0.5 * math.sqrt(1000 / min(max(labels, 1000), 25_000))
         return CloneSettings(
             epochs=self.epochs,
             updates=updates,
             batch_size=self.batch_size or (None if images else 128),
             lr=self.lr if self.lr is not None or images else 5e-3,
-            weight_decay=self.weight_decay,
+            weight_decay=decay,
             trust_all=True,  # Corrections are the rare, hard labels, which must not be taken for noise.
         )
 
@@ -70,16 +83,18 @@ class Plan:
     def of(
         settings: DaggerSettings, labels: int, agents: int, time_limit: int | None, head_start: bool
     ) -> "Plan":
-        settings = replace(settings, rounds=min(settings.rounds, labels))
-        plan = Plan(settings, labels, 0, max(agents, 1), time_limit or 1000, head_start)
-        reserve = plan.validation_steps(0)
-        if settings.steps is not None and settings.steps <= reserve:
+        agents, horizon, rounds = max(agents, 1), time_limit or 1000, min(settings.rounds, labels)
+        reserve = rounds * settings.keep_best * horizon
+        states = 5 * labels + 20 * min(labels, 2000)  # The fewer the labels, the more each must cover.
+        steps = settings.steps or math.ceil(states / agents) + reserve
+        if steps <= reserve:
             raise UsageError(
-                f"--keep-best {settings.keep_best} may take {reserve:,} steps over {settings.rounds} rounds; "
+                f"--keep-best {settings.keep_best} may take {reserve:,} steps over {rounds} rounds; "
                 "raise --steps above that"
             )
-        states = 5 * labels + 20 * min(labels, 2000)  # The fewer the labels, the more each must cover.
-        return replace(plan, steps=settings.steps or math.ceil(states / plan.agents) + reserve)
+        labels = min(labels, (steps - reserve) * agents)  # Only a state that is visited can be labelled.
+        settings = replace(settings, rounds=min(rounds, labels))
+        return Plan(settings, labels, steps, agents, horizon, head_start)
 
     def beta(self, index: int) -> float:
         return float(self.settings.beta_decay ** (index + self.head_start))
