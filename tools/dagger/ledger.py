@@ -142,6 +142,7 @@ def open_ledger(run: Run, meter: Meter, spaces: Spaces) -> Iterator[Ledger]:
         ledger = Ledger(journal, meter, spaces, run.next_episode)
         try:
             yield ledger
-        finally:
+        except BaseException:
             if not ledger.answers:
                 journal.records.clear()
+            raise
