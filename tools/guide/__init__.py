@@ -1,1 +1,1 @@
-"""Learn in few real steps, inside a learned model."""
+"""Learn in a model of the environment, to spare real steps."""

@@ -1,0 +1,68 @@
+"""One round's improvement: a short run of PPO inside the model, from states that really occurred."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from outlearn.learning.exploration import hold_entropy
+from outlearn.learning.ppo import PPO
+from outlearn.learning.recipes import PPOSettings, Recipe, along
+from outlearn.policy.policy import Policy
+from outlearn.tools.guide.imagination import practise
+from outlearn.tools.guide.model import Model
+from outlearn.tools.guide.settings import Plan
+from outlearn.tools.guide.tether import Tether
+
+_ROLLOUT_STEPS = 5000
+_FEWEST_UPDATES = 10
+_SAMPLED_STATES = 2048
+_LAST_RATE = 0.4  # Of the first.
+
+
+def improve(
+    policy: Policy,
+    model: Model,
+    states: np.ndarray,
+    plan: Plan,
+    *,
+    steps: int,
+    progress: float,
+    bound: float,
+    stake: float,
+    rng: np.random.Generator,
+) -> float:
+    """Train `policy` in place on about `steps` imagined steps, and give the KL by which it moved."""
+    sample = model.coding.observations(rng.choice(states, _SAMPLED_STATES))
+    if not any(moments.count for moments in policy.features.moments.values()):
+        policy.features.observe(sample)
+    entropy = along(plan.entropy, progress)
+    policy.log_std[:] = math.log(along(plan.std, progress))
+    if not policy.log_std.size:
+        hold_entropy(policy, policy.features.encode(sample), entropy, sharpest=1)
+
+    size = min(_ROLLOUT_STEPS, math.ceil(steps / _FEWEST_UPDATES))
+    warm_up = 0 if policy.critic else min(steps // 2, 20 * size)
+    recipe = _recipe(plan, plan.lr * along((1, _LAST_RATE), progress), entropy, size, warm_up)
+    tether = Tether(policy, bound, rng)
+    learner = PPO(policy, recipe, steps + warm_up, int(rng.integers(2**31)), tether)
+    done, length = 0, float(plan.horizon)
+    while done < steps + warm_up:
+        starts = rng.choice(states, math.ceil(size / length))
+        episodes = practise(model, policy, starts, plan.horizon, plan.gamma, stake, rng)
+        tether.observations = episodes.observations
+        learner.update(episodes, done)
+        done, length = done + episodes.steps, float(episodes.lengths.mean())
+    return tether.enforce(policy, sample)
+
+
+def _recipe(plan: Plan, lr: float, entropy: float, size: int, warm_up: int) -> Recipe:
+    """Imagined steps are cheap, so each is used briefly and then dropped."""
+    return replace(
+        PPOSettings(gamma=plan.gamma).resolved("fast", size, 1),
+        batch_size=min(512, math.ceil(size / 8)), reuse=1, memory=1, epochs=2, lr=lr,
+        gae_lambda=0.8, clip=(0.3, 0.3), objective="clipped",
+        entropy=0.0, entropy_held=(entropy, entropy), restraint=(0.003, 0.1),
+        critic_hidden=(64, 64), critic_memory=1, critic_epochs=3, critic_lr=3e-3, critic_lambda=0.9,
+        critic_end=0.3, corrected=False, warm_up=warm_up, ramp=0, averaging=None,
+    )  # fmt: skip

@@ -1,0 +1,98 @@
+"""The model of the environment: dynamics, rewards and endings, fitted to real steps only."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from outlearn.tools.guide.dynamics import Dynamics
+from outlearn.tools.guide.endings import Endings
+from outlearn.tools.guide.regression import Ranks, Units
+from outlearn.tools.guide.rewards import Rewards
+from outlearn.tools.guide.states import Coding, Transitions
+
+_JUDGED_ROWS = 100_000
+_BLUR = 0.7  # Of a usual step. Imagined states are not exact, so an ending must not need them to be.
+_MOST_ATTENTION = 10.0
+
+
+class Step(NamedTuple):
+    successors: np.ndarray
+    ended: np.ndarray
+    rewards: np.ndarray  # Without the change of potential, which a step that ends the task does not have.
+    doubt: np.ndarray  # The members' disagreement, in units that one real step in a hundred exceeds.
+
+
+class Model:
+    """`fit` comes first."""
+
+    def __init__(self, coding: Coding, members: int, rng: np.random.Generator) -> None:
+        self.coding, self.members = coding, members
+        self._dynamics = Dynamics(coding, members, rng)
+        self._rewards, self._endings = Rewards(coding, rng), Endings(coding, rng)
+
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        """The live arrays that one fit hands to the next. All else is taken from the data."""
+        parts = [
+            *self._dynamics.members,
+            self._rewards.wage,
+            self._rewards.potential,
+            self._endings.regressor,
+        ]
+        return {f"{i}.{name}": array for i, part in enumerate(parts) for name, array in part.state.items()}
+
+    def fit(self, data: Transitions, updates: int, rng: np.random.Generator) -> None:
+        dynamics, self._units = self._dynamics, Units(data.states)
+        self._ranks = Ranks(self._units.bounded(data.states)[:, : self.coding.numbers])
+        inputs = self._inputs(data.states, data.actions)
+        dynamics.calibrate(inputs, data)
+
+        # Steps that the members dispute, which are new ones and contacts, get half of the attention.
+        rows = rng.permutation(len(data))[:_JUDGED_ROWS]
+        disputed = dynamics.disagreement(dynamics.outputs(inputs[rows])).astype(np.float64) + 1e-9
+        attention = 1 + np.minimum(disputed / disputed.mean(), _MOST_ATTENTION)
+        dynamics.fit(inputs, data, np.repeat(rows, np.round(2 * attention).astype(int)), updates, rng)
+        disputed = dynamics.disagreement(dynamics.outputs(inputs[rows[:4096]]))
+        self._usual_dispute = float(np.quantile(disputed, 0.99)) + 1e-6
+
+        def blurred(steps: Transitions) -> np.ndarray:
+            noise = _BLUR * dynamics.strides * rng.standard_normal(steps.states.shape)
+            return self._inputs(steps.states + noise, steps.actions)
+
+        self._rewards.fit(inputs, self._units, data, updates, rng)
+        self._endings.fit(blurred, data, updates // 2, rng)
+
+    def step(
+        self, states: np.ndarray, actions: np.ndarray, members: np.ndarray, rng: np.random.Generator
+    ) -> Step:
+        """Each row moves as the member named for it believes."""
+        inputs = self._inputs(states, actions)
+        outputs = self._dynamics.outputs(inputs)
+        successors = self._dynamics.successors(inputs, states, outputs[members, np.arange(len(states))], rng)
+        chances, last_rewards = self._endings.predict(inputs)
+        ended = rng.random(len(states)) < chances
+        rewards = np.where(ended, last_rewards, self._rewards.wages(inputs))
+        return Step(successors, ended, rewards, self._dynamics.disagreement(outputs) / self._usual_dispute)
+
+    def potentials(self, states: np.ndarray) -> np.ndarray:
+        return self._rewards.potentials(self._units.bounded(states))
+
+    def errors(self, fresh: Transitions) -> dict[str, float | None]:
+        """Mean absolute errors. That of the state is 1 for a model that predicts no change."""
+        inputs, going = self._inputs(fresh.states, fresh.actions), ~fresh.ended
+        chances, last_rewards = self._endings.predict(inputs)
+        progress = self.potentials(fresh.successors) - self.potentials(fresh.states)
+        rewards = np.where(going, self._rewards.wages(inputs) + progress, last_rewards)
+        outputs = self._dynamics.outputs(inputs).mean(axis=0)
+        missed = np.abs(self._dynamics.successors(inputs, fresh.states, outputs, None) - fresh.successors)
+        moved = np.abs(fresh.successors - fresh.states)[going].sum(axis=0)
+        shares = missed[going].sum(axis=0)[moved > 0] / moved[moved > 0]
+        return {
+            "state_error": float(shares.mean()) if len(shares) else None,
+            "reward_error": float(np.abs(rewards - fresh.rewards).mean()),
+            "ending_error": float(np.abs(chances - fresh.ended).mean()),
+        }
+
+    def _inputs(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        standard = self._units.bounded(states)
+        return np.concatenate([standard, self._ranks(standard[:, : self.coding.numbers]), actions], axis=1)

@@ -1,0 +1,75 @@
+"""What a step earns if it does not end the task: wage(state, action) + Φ(next state) − Φ(state).
+
+Many rewards pay for progress. Learnt as a potential Φ, that part cannot be farmed by going round in circles,
+and it can be taken out of the rewards that PPO sees, where it would drown the small costs that matter.
+"""
+
+import numpy as np
+
+from outlearn.tools.guide.regression import BATCH_SIZE, Regressor, Units, schedule
+from outlearn.tools.guide.states import Coding, Transitions
+
+_HIDDEN = (64, 64)
+_GAIN = 20.0  # A potential spans many steps' worth of reward.
+_LONGEST_STRETCH = 96
+_HUBER = 0.1  # Standard deviations of reward. A larger error pulls no harder.
+_LEFT_OVER = 0.5  # The potential is used if it leaves less than this share of the rewards' spread.
+_MORE_UPDATES = 2  # The potential is cheap, and needs more updates than the rest of the model.
+
+
+class Rewards:
+    def __init__(self, coding: Coding, rng: np.random.Generator) -> None:
+        self.wage = Regressor(coding.input_size, _HIDDEN, 1, rng)
+        self.potential = Regressor(coding.state_size, _HIDDEN, 1, rng)
+
+    def fit(
+        self, inputs: np.ndarray, units: Units, data: Transitions, updates: int, rng: np.random.Generator
+    ) -> None:
+        """`units` are those of the states."""
+        usable = data.rewarded & ~data.ended
+        inputs, data = inputs[usable], data[usable]
+        self._units, self._scale = Units(data.rewards[:, None]), 0.0
+        if not self._units.spread.item():
+            return
+        before, after = units.bounded(data.states), units.bounded(data.successors)
+        self._scale = _GAIN * self._units.spread.item()
+        self._fit_potential(before, after, data, updates, rng)
+        wages = data.rewards - (self.potentials(after) - self.potentials(before))
+        if wages.std() > _LEFT_OVER * data.rewards.std():
+            wages, self._scale = data.rewards, 0.0
+        self._units = Units(wages[:, None])
+        targets = self._units.standard(wages[:, None])
+        for batch, rate in schedule(np.arange(len(data)), updates, rng):
+            outputs, backward = self.wage.forward(inputs[batch])
+            backward((outputs - targets[batch]) / BATCH_SIZE)
+            self.wage.optimiser.step(rate)
+
+    def wages(self, inputs: np.ndarray) -> np.ndarray:
+        return self._units.raw(self.wage(inputs))[:, 0]
+
+    def potentials(self, states: np.ndarray) -> np.ndarray:
+        return self._scale * self.potential(states)[:, 0].astype(np.float64)
+
+    def _fit_potential(
+        self, before: np.ndarray, after: np.ndarray, data: Transitions, updates: int, rng: np.random.Generator
+    ) -> None:
+        """Fit Φ(end) − Φ(start) to the reward of whole stretches, less whatever a price on actions explains.
+
+        In single steps, slow progress is lost in the network's own error, and Φ comes out far from the truth.
+        """
+        rows = np.arange(len(data))
+        breaks = rows[~data.goes_on]
+        furthest = breaks[np.searchsorted(breaks, rows)]
+        columns = np.column_stack([data.rewards / self._units.spread, data.actions, np.ones(len(data))])
+        totals = np.vstack([np.zeros(columns.shape[1]), columns.cumsum(axis=0)])
+        ridge = 1e-3 * np.eye(columns.shape[1] - 1)
+        for first, rate in schedule(rows, _MORE_UPDATES * updates, rng):
+            lengths = (_LONGEST_STRETCH ** rng.random(BATCH_SIZE)).astype(int)
+            last = np.minimum(first + lengths - 1, furthest[first])
+            sums = totals[last + 1] - totals[first]
+            outputs, backward = self.potential.forward(np.concatenate([before[first], after[last]]))
+            error, actions = _GAIN * (outputs[BATCH_SIZE:] - outputs[:BATCH_SIZE]) - sums[:, :1], sums[:, 1:]
+            error -= actions @ np.linalg.solve(actions.T @ actions + ridge, actions.T @ error)
+            pull = (error / _HUBER).clip(-1, 1).astype(np.float32) / BATCH_SIZE
+            backward(np.concatenate([-pull, pull]))
+            self.potential.optimiser.step(rate)

@@ -1,0 +1,62 @@
+"""Guide's settings. Defaults follow from the amount of data and the starting policy, never the task."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+
+from outlearn.settings import setting
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The settings, resolved. Pairs hold a value at the start and at the end of the run."""
+
+    steps: int
+    rounds: int
+    imagined: int
+    model_updates: int
+    members: int
+    horizon: int
+    kl: float
+    caution: tuple[float, float]
+    gamma: float
+    lr: float
+    entropy: tuple[float, float]  # In imagination, as a share of the largest possible.
+    std: tuple[float, float]  # The same for continuous actions, in half-ranges.
+    exploring: float  # The share of the budget in which real actions are sampled.
+
+
+@dataclass(frozen=True)
+class GuideSettings:
+    rounds: int | None = setting(
+        None, "At most this many rounds. Default: one for each 200 steps, from 4 to 20.", low=1
+    )
+    imagined: int | None = setting(
+        None, "Imagined steps over the whole run. Default: chosen from the amount of data.", low=1
+    )
+    model_updates: int | None = setting(None, "Gradient steps of each network of the model, likewise.", low=1)
+    members: int = setting(3, "Networks in the ensemble.", low=2)
+    horizon: int = setting(32, "The longest imagined rollout.", low=1)
+    kl: float | None = setting(
+        None, "How far a round may move the policy. Default: 0.3, or 1 from scratch.", low=1e-4
+    )
+    caution: float = setting(1.0, "Scales the fine for steps that the ensemble disputes.")
+    gamma: float | None = setting(None, "Discount. Default: 0.997, or 0.99 from scratch.", high=1)
+    lr: float = setting(2e-3, "The policy's learning rate, falling to 0 in each round.")
+
+    def resolved(self, steps: int, demo_steps: int, skilled: bool) -> Plan:
+        root = math.sqrt(steps + demo_steps)
+        plan = Plan(
+            steps=steps, rounds=min(max(steps // 200, 4), 20),
+            imagined=min(round(15_000 * root), 2_000_000), model_updates=min(round(70 * root), 12_000),
+            members=self.members, horizon=self.horizon, kl=0.3, caution=(self.caution, self.caution),
+            gamma=0.997, lr=self.lr, entropy=(0.55, 0.4), std=(0.35, 0.25), exploring=0.0,
+        )  # fmt: skip
+        if not skilled:  # With nothing to lose, what the model does not know is worth a visit.
+            plan = replace(
+                plan, kl=1.0, caution=(0.0, self.caution), gamma=0.99, entropy=(0.7, 0.5), std=(0.6, 0.3),
+                exploring=0.3,
+            )  # fmt: skip
+        given = {
+            name: value for name, value in asdict(self).items() if value is not None and name != "caution"
+        }
+        return replace(plan, **given)
