@@ -1,6 +1,7 @@
 """Catch, a task seen as pixels, and an expert that reads the true state instead.
 
-outlearn-collect --env examples/pixels.py:Catch --expert examples/pixels.py:expert --episodes 30 -o catch.h5
+outlearn-collect --env examples/pixels.py:Catch --expert examples/pixels.py:expert \\
+    --episodes 50 --noise 0.3 -o catch.h5
 outlearn-bc catch.h5 --observe pixels -o catch.safetensors
 outlearn-eval catch.safetensors --import examples/pixels.py
 """

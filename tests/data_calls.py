@@ -11,6 +11,7 @@ from outlearn.cli.command import plain_json
 from outlearn.data.columns import digest
 from outlearn.data.reader import ReadFlags, read_demos
 from outlearn.errors import OutlearnError
+from outlearn.tools.bc.cli import main as bc_command
 from outlearn.tools.collect.cli import main as collect_command
 from outlearn.tools.data.cli import main as toolbox
 
@@ -23,6 +24,10 @@ def _call(command, arguments):
 
 def data(name, *arguments):
     return _call(toolbox.commands[name], arguments)
+
+
+def bc(*arguments):
+    return _call(bc_command, arguments)
 
 
 def refused(name, *arguments):

@@ -7,8 +7,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from commands import outside, run
-from data_calls import collect, content, data, read, refused, steps, write_hdf5
+from commands import outside
+from data_calls import bc, collect, content, data, read, refused, steps, write_hdf5
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,11 +32,13 @@ CARTPOLE = ("--env", "CartPole-v1")
         ("random_cartpole.csv", 100, 2427, 24),
     ],
 )
-def test_real_files_give_their_counts_and_keep_their_source_when_converted(name, episodes, count, mean):
+def test_real_files_give_their_counts_clone_and_keep_their_source_when_converted(name, episodes, count, mean):
     path = outside(f"demos/{name}")
     result = data("info", path)
     assert (result["episodes"], result["steps"], round(result["return_mean"])) == (episodes, count, mean)
-    data("convert", path, "-o", "ours.h5", *(CARTPOLE if "cartpole" in name else ()))
+    flags = CARTPOLE if name.startswith(("sb2", "random")) else ()
+    assert bc(path, *flags, "--updates", 20, "--trust-all", "-o", "p")["cost"]["demo_steps"] == count
+    data("convert", path, "-o", "ours.h5", *flags)
     assert read("ours.h5").bill == read(path).bill
 
 
@@ -283,7 +285,7 @@ def test_minimal_data_clones_with_an_environment_or_a_kind_of_action():
     assert data("info", "a.h5")["return_mean"] is None
     assert "--action-kind" in refused("convert", "a.h5", "-o", "b.h5")
     for flags in (CARTPOLE, ("--action-kind", "discrete")):
-        assert run("bc", "a.h5", *flags, "--epochs", 1, "-o", "p.safetensors")["cost"]["demo_steps"] == 10
+        assert bc("a.h5", *flags, "--epochs", 1, "-o", "p.safetensors")["cost"]["demo_steps"] == 10
         assert data("info", "p.safetensors")["action_space"] == "Discrete(2)"
 
 
