@@ -35,7 +35,8 @@ def read_csv(path: Path, flags: ReadFlags) -> Demos:
     if not layouts:
         raise OutlearnError(_NO_TABLE)
     separator, first_line, header = next((each for each in layouts if _names_actions(each[2])), layouts[0])
-    lines, rows = [], []
+    lines: list[int] = []
+    rows: list[list[str]] = []
     width = max(index for index, name in enumerate(header) if name) + 1
     for line, cells in _rows(text, separator):
         if line >= first_line and cells != header and not _is_remark(cells, width, first=not rows):
