@@ -75,7 +75,6 @@ def loss(options: Options) -> None:
         each.scatter(values, lost, s=12, color="grey", label="DAgger's rounds")
         each.set(xlabel=name, ylabel="Return lost, % of the teacher's")
     axes[0].set_xscale("symlog")
-    axes[1].set_xscale("log")
 
     def with_bias(joint: int, bias: float) -> tuple[float, float]:
         job = ["--env-arg", f"joint={joint}", "--env-arg", f"bias={bias}", "--episodes", episodes]
@@ -104,7 +103,7 @@ def recency(options: Options) -> None:
 
 def choose(options: Options) -> None:
     """Which states to label: the return, as a percentage of the teacher's."""
-    _compare(options, "choose", {"mixed": (), **{how: ("--choose", how) for how in ("novel", "random")}})
+    _compare(options, "choose", {"mixed": (), "random": ("--choose", "random")})
 
 
 def _compare(options: Options, flag: str, variants: Mapping[str, Sequence[object]]) -> None:

@@ -23,7 +23,7 @@ def speed(options: Options) -> None:
     teacher, policy = ZOO.score(ZOO.expert, episodes), folder("dagger") / "timed.safetensors"
     columns = [f"{name}: {what}" for name in ("outlearn", "imitation") for what in ("labels", "reached", "s")]
     header("Seed", *columns, "Ratio")
-    ratios = []
+    ratios, missed = [], 0
     for seed in range(seeds):
         for labels in (200, 400, 800, 1600):
             if (share := ZOO.score(ZOO.train(labels, seed), episodes) / teacher) >= SHARE:
@@ -36,9 +36,10 @@ def speed(options: Options) -> None:
         if json.loads(theirs.stdout)["labels"] != found["labels"]:
             raise SystemExit("imitation did not repeat its run, so the timed one may not have reached 95%")
         ratios.append(ours.seconds / theirs.seconds)
+        missed += min(share, found["share"]) < SHARE
         cells = [labels, f"{share:.0%}", f"{ours.seconds:.1f}", found["labels"], f"{found['share']:.0%}"]
         row(seed, *cells, f"{theirs.seconds:.1f}", f"{ratios[-1]:.2f}")
-    print(f"\nMedian ratio: {median(ratios):.2f}")
+    print(f"\nMedian ratio: {median(ratios):.2f}. Seeds on which either stopped short of 95%: {missed}.")
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ def weights(name):
     [
         (["--labels", 1], 1, 1),
         (["--labels", 37, "--workers", 2], 37, 25 * 37),
-        (["--labels", 37, "--steps", 90, "--beta-decay", 0.5, "--choose", "novel"], 37, 90),
+        (["--labels", 37, "--steps", 90, "--beta-decay", 0.5, "--choose", "random"], 37, 90),
         (["--labels", 100, "--steps", 11], 11, 11),
     ],
 )

@@ -75,6 +75,14 @@ def test_a_session_without_a_label_writes_nothing(play):
     assert sorted(path.name for path in Path().iterdir()) == ["instances", "resets", "steps"]
 
 
+def test_a_learner_that_needs_no_takeover_is_still_saved_and_billed(play):
+    run("collect", *LAMP, "--expert", f"{EXPERTS}:one", "--episodes", 1, "--workers", 1, "-o", "ones.h5")
+    session, episode = play("ones.h5", *SAVED, "--labels", 5, "--steps", 2)
+    episode("Return Return")
+    assert session.result()["cost"] == {"demo_steps": 4, "expert_labels": 4, "env_steps": 2}
+    assert stored("labelled") == [1, 1, 1, 1, 0, 0] and stored("actions") == [1] * 6
+
+
 def test_flags_that_a_person_has_no_use_for_are_refused(display):  # noqa: F811
     environ = {"DISPLAY": display, "SDL_VIDEODRIVER": "x11"}
     assert "drop it" in refusal("dagger", *PERSON, "--labels", 5, "--keep-best", 2, status=2, environ=environ)

@@ -62,15 +62,14 @@ def test_farthest_first_by_hand():
     assert farthest_first(points, np.float32([[0]]), 3) == [1, 4, 3]
 
 
-@pytest.mark.parametrize(("how", "count"), [("novel", 1), ("mixed", 2)])
-def test_the_one_unfamiliar_state_is_chosen(how, count):
+def test_the_one_unfamiliar_state_is_chosen():
     learner, visited = learner_for(), states([0.5] * 20 + [7] + [0.5] * 10)
     learner.add(states([0, 1], [0, 1]), 0)
-    assert all(20 in choose(how, learner, visited, count, np.random.default_rng(seed)) for seed in range(5))
+    assert all(20 in choose("mixed", learner, visited, 2, np.random.default_rng(seed)) for seed in range(5))
 
 
 @given(
-    st.sampled_from(["mixed", "novel", "random", "all"]),
+    st.sampled_from(["mixed", "random", "all"]),
     st.lists(st.tuples(st.integers(-2, 2), st.booleans()), min_size=1, max_size=30),
     st.integers(-2, 35),
 )

@@ -51,7 +51,8 @@ def main() -> None:
         "dagger": [*teaching, "--labels", given.labels, "--choose", "all", "--rounds", 4],
     }
     print("| Policy | Method | Labels | Letters read correctly |\n|---|---|---|---|")
-    for network, shape in {"linear": ["--hidden", "none"], "default": []}.items():
+    linear = ["--hidden", "none", "--weight-decay", 0]  # It is too small to overfit, and needs large weights.
+    for network, shape in {"linear": linear, "default": []}.items():
         for method, flags in methods.items():
             policy = given.folder / f"{method}-{network}.safetensors"
             run(method, *flags, *learner, *shape, "-o", policy)

@@ -17,7 +17,7 @@ def choose(how: str, learner: Learner, visited: Episodes, count: int, rng: np.ra
     """Up to `count` rows that have no label yet, in the order in which they were visited."""
     rows = rng.permutation(np.flatnonzero(~visited.labelled))
     # Novel states teach recoveries; random ones put the boundaries right where the learner spends its time.
-    novel = {"novel": count, "mixed": count // 2}.get(how, 0)
+    novel = count // 2 if how == "mixed" else 0
     if novel > 0 and count < len(rows) and (labels := len(learner.rounds)):
         features = learner.policy.features
         known = _points(features, learner.aggregate(), np.arange(0, labels, math.ceil(labels / _COMPARED)))

@@ -19,7 +19,7 @@ class DaggerSettings:
         low=1,
     )
     rounds: int = setting(20, "Refits; each round spends an equal share of the labels.", low=1)
-    choose: Literal["mixed", "novel", "random", "all"] = setting(
+    choose: Literal["mixed", "random", "all"] = setting(
         "mixed", "Which visited states the expert labels; mixed is half novel and half random."
     )
     beta_decay: float = setting(

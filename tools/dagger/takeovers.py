@@ -1,6 +1,6 @@
 """A person as the expert: the learner acts, and only the steps that the person takes over become labels.
 
-This is the gating of HG-DAgger (Kelly et al. 2019). A round is one episode. Importing this imports pygame.
+A round is one episode. Importing this imports pygame.
 """
 
 from collections.abc import Iterator, Sequence
