@@ -1,16 +1,19 @@
 """The one PPO learner (Schulman et al. 2017). It trains on recent rollouts too, weighted by importance."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from outlearn.data.episodes import Episodes
 from outlearn.learning.adam import Adam
+from outlearn.learning.curiosity import Curiosity
 from outlearn.learning.exploration import first_log_std, hold_entropy, scheduled_log_std
+from outlearn.learning.handover import Follower
 from outlearn.learning.recipes import Recipe, along
 from outlearn.learning.replay import Batch, Replay
+from outlearn.learning.time_limit import TimeLimit
 from outlearn.learning.value_fit import ValueFit, new_critic
 from outlearn.policy.policy import Policy
 from outlearn.seeds import generator
@@ -18,15 +21,13 @@ from outlearn.seeds import generator
 # A further loss: from the policy, the steps so far and the advantages, a function that gives its gradient.
 Term = Callable[[Policy, int, np.ndarray], Callable[[], np.ndarray] | None]
 
-_WARM_UP_LAMBDA = 0.97  # A new critic has nothing to bootstrap from.
-_AVERAGING_STEPS = 100_000  # Over which the saved policy comes to follow the learner more closely.
-
 
 def surrogate_weights(ratio: np.ndarray, advantages: np.ndarray, clip: float, objective: str) -> np.ndarray:
     """The derivative of the objective with respect to each log-probability.
 
-    Clipped: min(ratio · A, clip(ratio) · A). Quadratic (Xie et al. 2024): ratio · A − |A| · (ratio − 1)² / 2ε,
-    which peaks at the same ratio, 1 ± ε, and pulls back any that overshoots.
+    Clipped: min(ratio · A, clip(ratio) · A).
+    Quadratic (Xie et al. 2024): ratio · A − |A| · (ratio − 1)² / 2ε. It peaks at the same ratio, 1 ± ε,
+    and pulls back any that overshoots.
     """
     if objective == "clipped":
         return ratio * advantages * (np.sign(advantages) * (ratio - 1) < clip)
@@ -39,6 +40,7 @@ class PPO:
     def __init__(
         self, policy: Policy, recipe: Recipe, steps: int, seed: int, term: Term | None = None
     ) -> None:
+        recipe = replace(recipe, batch_size=recipe.batch_size * max(1, len(policy.spaces.agents)))
         self.policy, self.recipe, self._steps, self._seed, self._term = policy, recipe, steps, seed, term
         self._began_trained = np.array([any(each.count for each in policy.features.moments.values())])
         policy.critic = policy.critic or new_critic(
@@ -49,6 +51,9 @@ class PPO:
         self._first_log_std = first_log_std(policy)
         self.explorer.log_std[:] = self._first_log_std
         self._optimiser = Adam(self.explorer.network)
+        self._brake = np.ones(1)  # The share of the rate that keeps an update's KL within the target.
+        self._time_limit, self._curiosity = TimeLimit(), Curiosity()
+        self._follower = Follower(steps, recipe.averaging) if recipe.averaging else None
         self._values = ValueFit(policy.critic, recipe)
         self._replay = Replay(self.explorer, max(recipe.memory, recipe.critic_memory))
 
@@ -61,70 +66,67 @@ class PPO:
             "explorer": self.explorer.network.parameters,
             "steady_critic": self._values.steady.network.parameters,
             "first_log_std": self._first_log_std,
+            "brake": self._brake,
+            "time_limit": self._time_limit.state,
+            "curiosity": self._curiosity.bonus,
+            **({"follower": self._follower.state} if self._follower else {}),
             "began_trained": self._began_trained,
         }
 
-    def update(self, rollout: Episodes, done: int) -> dict[str, float]:
-        """Learn from the rollout that began after `done` steps."""
-        recipe, progress, rng = self.recipe, done / self._steps, generator(self._seed, "ppo", done)
-        gamma = 1 - (1 - recipe.gamma[0]) ** (1 - progress) * (1 - recipe.gamma[1]) ** progress
+    def update(self, rollout: Episodes, done: int, returns: Sequence[float] = ()) -> dict[str, float]:
+        """Learn from the rollout that began after `done` steps. `returns` are of the episodes it ended."""
+        recipe, rng = self.recipe, generator(self._seed, "ppo", done)
         warming_up = done < recipe.warm_up
+        if not self._began_trained[0]:
+            rollout = self._curiosity.added_to(rollout, self.policy.features)
         self._replay.add(rollout)
+        gamma = recipe.discount(done / self._steps, self._time_limit.after(rollout))
         if recipe.lr:
             self._normalise(rollout)
 
-        passes = recipe.critic_epochs / recipe.reuse * (2 if warming_up else 1)
-        for _ in range(
-            rounds := math.ceil(passes)
-        ):  # Each round's targets come from the last round's critic.
-            batch = self._replay.draw(recipe.reuse, recipe.critic_memory, rng)
-            gae_lambda = _WARM_UP_LAMBDA if warming_up else recipe.critic_lambda
-            estimate = batch.estimate(self._values.critic, gamma, gae_lambda, recipe.corrected)
-            self._values.fit(
-                batch,
-                estimate.returns,
-                passes / rounds,
-                recipe.critic_lr * along((1, recipe.critic_end), progress),
-                rng,
-            )
+        batch, estimate = self._values.fit(self._replay, gamma, done / self._steps, warming_up, rng)
         figures = {"explained_variance": estimate.explained_variance}
-
         if not warming_up:
-            if recipe.critic_avg:
+            if recipe.critic_averaging:
                 batch = self._replay.draw(recipe.reuse, recipe.memory, rng)
                 estimate = batch.estimate(self._values.steady, gamma, recipe.gae_lambda, recipe.corrected)
             ramp = min(1.0, (done + rollout.steps - recipe.warm_up) / max(recipe.ramp, 1))
-            figures |= self._improve(batch, estimate.advantages, done, recipe.lr * ramp * (1 - progress), rng)
-        self._schedule(batch, done, progress, warming_up)
+            figures |= self._improve(batch, estimate.advantages, done, ramp, rng)
+        self._explore(batch, done, warming_up)
+        if self._follower:
+            share = self._follower.share(done, rollout.steps, returns)
+            self.policy.network.move_towards(self.explorer.network, 1.0 if warming_up else share)
         return figures
 
     def _improve(
-        self, batch: Batch, advantages: np.ndarray, done: int, rate: float, rng: np.random.Generator
+        self, batch: Batch, advantages: np.ndarray, done: int, ramp: float, rng: np.random.Generator
     ) -> dict[str, float]:
-        policy, recipe, continuous = self.explorer, self.recipe, bool(self.explorer.log_std.size)
+        policy, recipe, left = self.explorer, self.recipe, 1 - done / self._steps
+        continuous = bool(policy.log_std.size)
+        rate, clip = recipe.lr * ramp * left * float(self._brake[0]), recipe.clip[continuous]
+        entropy = 0.0 if continuous else recipe.entropy * left
+        restraint = recipe.restraint[continuous] * along((recipe.restraint_end, 1), left)
+        target_kl = (recipe.target_kl or math.inf) * max(1, policy.log_std.size / 4) * left
+
         centred = advantages - (batch.importance @ advantages) / (batch.importance.sum() + 1e-8)
         advantages = (batch.importance * centred / (advantages.std() + 1e-8)).astype(np.float32)
-        entropy = 0.0 if continuous else recipe.entropy * (1 - done / self._steps)
-        if continuous and recipe.std_lr:  # The ratios of a narrow Gaussian move faster.
-            rate *= min(1.0, recipe.std_lr * math.exp(policy.log_std.mean()))
         term_gradient = self._term and self._term(policy, done, advantages)
         for rows in batch.minibatches(recipe.epochs / recipe.reuse, recipe.batch_size, rng):
             further = term_gradient() if term_gradient else None
             likelihood = policy.likelihood(batch.inputs[rows], batch.targets[rows])
-            log_ratio = np.minimum(likelihood.log_prob - batch.log_prob[rows], 5.0)
-            weights = surrogate_weights(
-                ratio := np.exp(log_ratio), advantages[rows], recipe.clip[continuous], recipe.objective
-            )
-            likelihood.backward(
-                weights / len(rows), entropy / len(rows), recipe.restraint[continuous] / len(rows)
-            )
+            ratio = np.exp(log_ratio := np.minimum(likelihood.log_prob - batch.log_prob[rows], 5.0))
+            if (kl := float((ratio - 1 - log_ratio).sum()) / len(rows)) > 3 * target_kl:
+                break
+            weights = surrogate_weights(ratio, advantages[rows], clip, recipe.objective)
+            likelihood.backward(weights / len(rows), entropy / len(rows), restraint / len(rows))
             if further is not None:
                 policy.network.gradient += further
-            policy.network.gradient_views["free"][:] = 0
+            policy.network.gradient_views["free"][:] = 0  # The spread follows its schedule.
             self._optimiser.step(rate)
+        self._brake[0] = min(1.0, self._brake[0] * np.clip(target_kl / max(kl, 1e-12), 0.25, 1.5) ** 0.5)
         return {  # Of the last minibatch.
-            "kl": float((ratio - 1 - log_ratio).mean()),
-            "clip_fraction": float((np.abs(ratio - 1) > recipe.clip[continuous]).mean()),
+            "kl": kl,
+            "clip_fraction": float((np.abs(ratio - 1) > clip).mean()),
             "entropy": float(likelihood.score.entropy().mean()),
             "lr": rate,
         }
@@ -139,14 +141,13 @@ class PPO:
             for network in (*actors, *self._values.networks):
                 network.rescale_inputs(before, features.vector_scales())
 
-    def _schedule(self, batch: Batch, done: int, progress: float, warming_up: bool) -> None:
-        recipe, explorer = self.recipe, self.explorer
+    def _explore(self, batch: Batch, done: int, warming_up: bool) -> None:
+        recipe, explorer, progress = self.recipe, self.explorer, done / self._steps
         explorer.log_std[:] = scheduled_log_std(self._first_log_std, progress)
-        if recipe.entropy_held and not explorer.log_std.size and recipe.lr and (done == 0 or not warming_up):
-            sample = batch.inputs[:: max(1, len(batch) // 1024)]
-            hold_entropy(
-                explorer, sample, along(recipe.entropy_held, progress), sharpest=1 if done == 0 else 7
-            )
-        if recipe.averaging:
-            share = 1.0 if warming_up else along(recipe.averaging, min(1.0, done / _AVERAGING_STEPS) ** 2)
-            self.policy.network.move_towards(explorer.network, share)
+        if explorer.log_std.size or not recipe.lr:
+            return
+        sample = batch.inputs[:: max(1, len(batch) // 1024)]
+        if done == 0 and recipe.first_entropy:
+            hold_entropy(explorer, sample, recipe.first_entropy, sharpest=1)
+        elif recipe.entropy_held and (done == 0 or not warming_up):
+            hold_entropy(explorer, sample, along(recipe.entropy_held, progress), sharpest=7 if done else 1)

@@ -4,9 +4,12 @@ import math
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from outlearn.settings import setting
 
 RecipeName = Literal["fast", "careful"]
+MIN_HORIZON = 10.0
 
 
 @dataclass(frozen=True)
@@ -17,42 +20,67 @@ class Recipe:
     memory: int
     epochs: int  # Times that the policy trains on each step, over all the updates that reuse it.
     lr: float
-    gamma: tuple[float, float]  # At the start and at the end.
+    horizon: tuple[float, float]  # 1 / (1 − γ), at the start and at the end.
+    horizon_share: tuple[float, float] | None  # But at most this share of the time limit.
     gae_lambda: float
     clip: tuple[float, float]  # For discrete and for continuous actions.
     objective: Literal["clipped", "quadratic"]
-    entropy: float  # The bonus for discrete actions, falling to 0.
-    entropy_held: tuple[float, float] | None  # Or the entropy itself, as a share of the largest possible.
     restraint: tuple[float, float]  # The pull back from saturation, for discrete and for continuous actions.
     critic_hidden: tuple[int, ...]
     critic_memory: int
     critic_epochs: int
     critic_lr: float
     critic_lambda: float
-    corrected: bool  # V-trace's corrections for the age of a rollout.
-    # The handover from a policy that is already good, in steps.
-    warm_up: int  # Only the critic learns.
-    ramp: int  # The policy's rate then rises from 0.
-    averaging: tuple[float, float] | None  # How fast the saved policy follows the learner, early and late.
-    std_lr: float = 0.0
-    critic_end: float = 0.0
-    critic_avg: float = 0.0
+    critic_end: float = 0.0  # The share of the critic's rate that is left at the end.
+    restraint_end: float = 1.0  # Likewise.
+    entropy: float = 0.0  # A bonus for discrete actions, falling to 0.
+    entropy_held: tuple[float, float] | None = None  # Or the entropy itself, as a share of the largest.
+    corrected: bool = False  # V-trace's corrections for the age of a rollout.
+    # The handover from a policy that is already good.
+    first_entropy: float | None = None  # A discrete policy is softened to this share of the largest entropy.
+    warm_up: int = 0  # Steps in which only the critic learns.
+    ramp: int = 0  # Steps in which the policy's rate then rises from 0.
+    target_kl: float | None = None  # Of one update, falling to 0. The rate is lowered to keep within it.
+    critic_averaging: float | None = None  # Advantages come from an average that follows at this rate.
+    averaging: int | None = None  # The saved policy averages the learner over at least this many steps.
+
+    def discount(self, progress: float, time_limit: float) -> float:
+        """Looking beyond the time limit means guessing at states that are never visited."""
+        first, last = self.horizon
+        if self.horizon_share:
+            longest = [max(MIN_HORIZON, share * time_limit) for share in self.horizon_share]
+            first, last = min(first, longest[0]), min(last, longest[1])
+        return float(1 - 1 / (first ** (1 - progress) * last**progress))
 
 
-FAST = Recipe(
-    rollout_steps=512, batch_size=256, reuse=8, memory=8, epochs=16, lr=1e-3,
-    gamma=(0.99, 0.999), gae_lambda=0.97, clip=(0.8, 0.4), objective="quadratic",
-    entropy=0.01, entropy_held=None, restraint=(0.0, 0.1),
-    critic_hidden=(64, 64), critic_memory=8, critic_epochs=16, critic_lr=2e-3, critic_lambda=0.97,
-    corrected=False, warm_up=0, ramp=0, averaging=None,
-)  # fmt: skip
-CAREFUL = Recipe(
-    rollout_steps=1024, batch_size=256, reuse=8, memory=32, epochs=16, lr=2e-3,
-    gamma=(0.998, 0.998), gae_lambda=0.7, clip=(0.3, 0.3), objective="clipped",
-    entropy=0.0, entropy_held=(0.5, 0.3), restraint=(0.01, 0.0),
-    critic_hidden=(128, 128), critic_memory=100, critic_epochs=40, critic_lr=6e-3, critic_lambda=0.85,
-    corrected=True, warm_up=5000, ramp=6000, averaging=(0.015, 0.15), std_lr=1.5, critic_end=0.2, critic_avg=0.005,
-)  # fmt: skip
+def fast(steps: int, envs: int) -> Recipe:
+    """For a policy with nothing to lose."""
+    size = _rollout_size(steps)
+    boldness = max(0.2, steps / 150_000)  # A short run has too few updates left to mend a bold one.
+    gae_lambda = float(np.interp(steps, (30_000, 100_000), (0.97, 0.95)))  # Nor is its critic as good.
+    return Recipe(
+        rollout_steps=max(1, size // envs), batch_size=max(256, size // 4),
+        reuse=8, memory=8, epochs=16, lr=1.5e-3,
+        horizon=(100, 500), horizon_share=(0.25, 1.0), gae_lambda=gae_lambda,
+        clip=(min(0.8, boldness), min(0.4, boldness)), objective="quadratic", restraint=(0.01, 0.1),
+        critic_hidden=(64, 64), critic_memory=8, critic_epochs=24, critic_lr=5e-3,
+        critic_lambda=gae_lambda,
+    )  # fmt: skip
+
+
+def careful(steps: int, envs: int) -> Recipe:
+    """For a skilled policy. What is left to gain is small beside the noise, so the critic must be exact."""
+    size = _rollout_size(steps)
+    effort = min(1.0, math.sqrt(100_000 / max(steps, 1)))  # Where steps are plentiful, each needs less.
+    return Recipe(
+        rollout_steps=max(1, size // envs), batch_size=max(256, size // 4),
+        reuse=12, memory=32_768 // size, epochs=max(16, round(36 * effort)), lr=2e-3,
+        horizon=(500, 500), horizon_share=(0.5, 0.5), gae_lambda=0.7,
+        clip=(0.3, 0.3), objective="clipped", restraint=(0.03, 0.0), restraint_end=0.33,
+        critic_hidden=(128, 128), critic_memory=102_400 // size, critic_epochs=max(16, round(48 * effort)),
+        critic_lr=6e-3, critic_lambda=0.85, critic_end=0.2, corrected=True,
+        first_entropy=0.4, warm_up=5000, ramp=6000, target_kl=0.04, critic_averaging=0.005, averaging=4000,
+    )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -65,40 +93,41 @@ class PPOSettings:
     epochs: int | None = setting(None, "Times that each step is trained on, over all updates.", low=1)
     batch_size: int | None = setting(None, "Steps in each gradient step.", low=1)
     lr: float | None = setting(None, "The policy's learning rate, falling to 0. The critic's follows it.")
-    gamma: float | None = setting(None, "Discount.", high=1)
+    gamma: float | None = setting(None, "Discount. Default: chosen from the time limit.", high=1)
     gae_lambda: float | None = setting(None, "GAE's λ.", high=1)
     clip: float | None = setting(None, "How far an update should move a probability ratio.", low=1e-3)
     objective: Literal["clipped", "quadratic"] | None = setting(None, "How the ratio is held within --clip.")
-    entropy: float | None = setting(None, "Entropy bonus for discrete actions, falling to 0.")
+    entropy: float | None = setting(
+        None, "Entropy bonus for discrete actions, falling to 0, in place of the pull towards uniform choice."
+    )
 
     def resolved(self, default: RecipeName, steps: int, envs: int) -> Recipe:
-        base = FAST if (self.recipe or default) == "fast" else CAREFUL
-        # A larger budget affords larger rollouts and batches, which are steadier and cheaper for each step.
-        size = max(base.rollout_steps, min(2 ** round(math.log2(2 * math.sqrt(steps + 1))), 2048))
-        base = replace(base, rollout_steps=max(1, size // envs), batch_size=max(base.batch_size, size // 4))
-        if base.objective == "quadratic":  # A short run has too few updates left to mend a bold one.
-            bold = max(0.2, steps / 150_000)
-            base = replace(base, clip=(min(base.clip[0], bold), min(base.clip[1], bold)))
-        given = {
-            name: value for name, value in asdict(self).items() if value is not None and name != "recipe"
-        }
+        base = {"fast": fast, "careful": careful}[self.recipe or default](steps, envs)
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        given.pop("recipe", None)
         if self.gamma is not None:
-            given["gamma"] = (self.gamma, self.gamma)
+            horizon = 1 / max(1 - given.pop("gamma"), 1e-12)
+            given |= {"horizon": (horizon, horizon), "horizon_share": None}
         if self.clip is not None:
             given["clip"] = (self.clip, self.clip)
         if self.lr is not None:
             given["critic_lr"] = base.critic_lr * self.lr / base.lr
         if self.epochs is not None:
-            given["critic_epochs"] = base.critic_epochs * self.epochs // base.epochs
+            given["critic_epochs"] = self.epochs
         if self.reuse is not None:
-            given["memory"] = base.memory * self.reuse // base.reuse if self.reuse > 1 else 1
-            given["critic_memory"] = base.critic_memory * self.reuse // base.reuse if self.reuse > 1 else 1
+            for name in ("memory", "critic_memory"):
+                given[name] = getattr(base, name) * self.reuse // base.reuse if self.reuse > 1 else 1
         if self.gae_lambda is not None:
             given["critic_lambda"] = self.gae_lambda
         if self.entropy is not None:
-            given["entropy_held"] = None
+            given["restraint"] = (0.0, base.restraint[1])
         return replace(base, **given)
 
 
 def along(ends: tuple[float, float], progress: float) -> float:
     return ends[0] + (ends[1] - ends[0]) * progress
+
+
+def _rollout_size(steps: int) -> int:
+    """A larger budget affords larger rollouts and batches, which are steadier and cheaper for each step."""
+    return int(np.clip(2 ** round(math.log2(2 * math.sqrt(steps + 1))), 512, 2048))

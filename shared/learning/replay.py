@@ -31,7 +31,7 @@ class Batch:
         return len(self.targets)
 
     def estimate(self, critic: Critic, gamma: float, gae_lambda: float, corrected: bool) -> "Estimate":
-        """GAE, or with `corrected` V-trace (Espeholt et al. 2018), which cuts a trace at an outdated action."""
+        """GAE, or with `corrected` V-trace (Espeholt et al. 2018), which cuts traces at outdated actions."""
         values = critic.values(self.inputs)
         errors = td_errors(self.episodes, values, critic.values(self.final_inputs), gamma)
         credit = np.minimum(self.importance, 1.0) if corrected else np.ones(len(self))
@@ -77,7 +77,7 @@ class Replay:
         self._last = None
 
     def draw(self, count: int, memory: int, rng: np.random.Generator) -> Batch:
-        """The newest rollout, and `count` − 1 others from the last `memory`. The policy must not have moved."""
+        """The newest rollout, and `count` − 1 others from the last `memory`, before the policy moves."""
         *older, newest = range(len(self._rollouts))[-memory:]
         chosen = [*sorted(rng.permutation(older)[: count - 1].tolist()), newest]
         if self._last is None or self._last[0] != chosen:

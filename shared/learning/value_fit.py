@@ -1,17 +1,19 @@
 """Fitting the critic."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from outlearn.learning.adam import Adam
-from outlearn.learning.recipes import Recipe
-from outlearn.learning.replay import Batch
+from outlearn.learning.recipes import Recipe, along
+from outlearn.learning.replay import Batch, Estimate, Replay
 from outlearn.policy.critic import Critic
 from outlearn.policy.features import Features
 from outlearn.policy.moments import Moments
 from outlearn.policy.network import Layout, Network
 
+_WARM_UP_LAMBDA = 0.97  # A new critic has nothing to bootstrap from.
 _SCALE_MEMORY = 9  # The scale of returns follows about this many batches.
 
 
@@ -21,11 +23,11 @@ def new_critic(features: Features, hidden: tuple[int, ...], rng: np.random.Gener
 
 
 class ValueFit:
-    """Trains `critic`. Advantages come from `steady`, which is a running average of it in the careful recipe."""
+    """Trains `critic`. `steady` is a running average of it, if the recipe has one."""
 
     def __init__(self, critic: Critic, recipe: Recipe) -> None:
         self.critic, self._recipe = critic, recipe
-        self._average = critic.network.copy() if recipe.critic_avg else critic.network
+        self._average = critic.network.copy() if recipe.critic_averaging else critic.network
         self.optimiser = Adam(critic.network)
 
     @property
@@ -37,6 +39,20 @@ class ValueFit:
         return Critic(self._average, self.critic.returns)
 
     def fit(
+        self, replay: Replay, gamma: float, progress: float, warming_up: bool, rng: np.random.Generator
+    ) -> tuple[Batch, Estimate]:
+        """One update, in rounds whose targets come from the last round's critic. Gives the last round's."""
+        recipe = self._recipe
+        passes = recipe.critic_epochs / recipe.reuse * (2 if warming_up else 1)
+        rounds, rate = math.ceil(passes), recipe.critic_lr * along((1, recipe.critic_end), progress)
+        gae_lambda = _WARM_UP_LAMBDA if warming_up else recipe.critic_lambda
+        for _ in range(rounds):
+            batch = replay.draw(recipe.reuse, recipe.critic_memory, rng)
+            estimate = batch.estimate(self.critic, gamma, gae_lambda, recipe.corrected)
+            self._regress(batch, estimate.returns, passes / rounds, rate, rng)
+        return batch, estimate
+
+    def _regress(
         self, batch: Batch, returns: np.ndarray, passes: float, rate: float, rng: np.random.Generator
     ) -> None:
         network = self.critic.network
@@ -46,10 +62,8 @@ class ValueFit:
             outputs, backward = network.forward(batch.inputs[rows])
             backward((outputs - targets[rows]) / len(rows))
             self.optimiser.step(rate)
-            if self._average is not network:
-                self._average.move_towards(
-                    network, max(self._recipe.critic_avg, 4 / (int(self.optimiser.steps[0]) + 12))
-                )
+            if share := self._recipe.critic_averaging:
+                self._average.move_towards(network, max(share, 4 / (int(self.optimiser.steps[0]) + 12)))
 
     def _rescale(self, returns: np.ndarray) -> None:
         """Follow the scale of the returns, leaving the predictions as they are (PopArt)."""

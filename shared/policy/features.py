@@ -28,7 +28,8 @@ class Inputs:
         return len(self.vector)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Inputs":
-        return Inputs(self.vector[rows], tuple(image[rows] for image in self.images), self.image_scales)
+        vector = self.vector[rows] if isinstance(rows, slice) else self.vector.take(rows, axis=0)  # Quicker.
+        return Inputs(vector, tuple(image[rows] for image in self.images), self.image_scales)
 
 
 class Features:

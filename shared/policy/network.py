@@ -8,7 +8,7 @@ GPUs go through `autograd`, which differentiates the same `dense_layers`.
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -173,7 +173,13 @@ def convolutions(height: int, width: int) -> list[tuple[int, int, int]]:
 
 
 def _relu(library: Any, values: Any) -> Any:
-    return np.maximum(values, 0, out=values) if library is np else values.relu()
+    return np.maximum(values, _zeros(values.shape), out=values) if library is np else values.relu()
+
+
+@lru_cache(16)
+def _zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """NumPy compares with an array several times as fast as with a number."""
+    return np.zeros(shape, np.float32)
 
 
 def _orthogonal(rows: int, columns: int, rng: np.random.Generator) -> np.ndarray:

@@ -26,7 +26,7 @@ def reinforce(run: Run, engine: Engine, learner: PPO, steps: int, flags: CurveFl
             done = min(start + size, steps)
             actor = learner.explorer.actor(stochastic=True)
             rollout = engine.rollout(actor, done - start, None if index else first_episode)
-            figures = learner.update(rollout.episodes, start)
+            figures = learner.update(rollout.episodes, start, rollout.returns)
             run.spent, run.next_episode = Cost(env_steps=done), max(run.next_episode, rollout.next_episode)
             returns += rollout.returns
             progress.advance(done - start, **({"return": fmean(returns)} if returns else {}))

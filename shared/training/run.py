@@ -57,7 +57,7 @@ class Run:
         return self.inherited.total + self.spent
 
     def starting_policy(self, spaces: Spaces, activation: str = "tanh") -> Policy:
-        """A clone generalises better with tanh, and a policy that starts from rewards learns faster with ReLU."""
+        """A clone generalises better with tanh; a policy that starts from rewards is quicker with ReLU."""
         return starting_policy(self.model, self.init, spaces, self.seed, activation)
 
     def describe(self, policy: Policy, env: EnvSpec | None, bill: Bill, settings: Mapping[str, Any]) -> None:

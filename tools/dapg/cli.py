@@ -54,6 +54,7 @@ def main(
         with Engine(environment, engine_flags, seed=run.seed, default_envs=DEFAULT_ENVS) as engine:
             start = start_from(run, files, engine.spaces)
             recipe = settings.resolved("careful" if start.skilled else "fast", steps, engine.envs)
+            term_settings = term_settings.resolved(steps)
             described = {"steps": steps, "envs": engine.envs, **asdict(term_settings), **asdict(recipe)}
             policy = run.begin(start.policy, engine.spec, start.demos.bill, described)
             term = DemonstrationTerm(start.demos.episodes, start.noise, term_settings, run.seed)

@@ -11,8 +11,9 @@ from outlearn.envs.spaces import Spaces
 from outlearn.learning.cloning import CloneSettings, Cloning
 from outlearn.learning.screening import screen
 from outlearn.policy.policy import Policy
+from outlearn.seeds import generator
 from outlearn.training.run import Run
-from outlearn.training.start import move_to
+from outlearn.training.start import DEFAULT_HIDDEN, move_to
 
 
 @dataclass(frozen=True)
@@ -25,20 +26,20 @@ class Start:
 
 def start_from(run: Run, files: DemoFiles, spaces: Spaces) -> Start:
     policy = run.starting_policy(spaces)
-    move_to(run.model.device, policy)
     demos = files.conformed(spaces, policy.observed)
-    screening = screen(policy, demos.episodes, CloneSettings(), run.seed, new=run.init is None)
-    if screening.all_noise and (
-        run.init is None or (run.init.method == "bc" and run.init.bill == demos.bill)
-    ):
+    # A checkpoint may have memorised these very labels, noise and all, so a new policy is the judge.
+    judge = Policy.new(spaces, policy.observed, DEFAULT_HIDDEN, generator(run.seed, "policy"))
+    move_to(run.model.device, judge := judge if run.init else policy)
+    screening = screen(judge, demos.episodes, CloneSettings(), run.seed, new=True)
+    if run.init:
+        only_cloned_noise = screening.all_noise and run.init.bill == demos.bill
+        return Start(policy, demos, screening.noise, skilled=not only_cloned_noise)
+    if screening.all_noise:
         return Start(run.starting_policy(spaces, "relu"), demos, screening.noise, skilled=False)
-    if run.init is None:
-        cloning = Cloning(
-            policy, demos.episodes, CloneSettings(), run.seed, hold_out=True, noise=screening.for_cloning
-        )
-        with Progress(cloning.settings.updates or 0, "cloning updates") as progress:
-            done = 0
-            for figures in cloning.run():
-                progress.advance(cloning.updates - done, loss=figures["loss"])
-                done = cloning.updates
+    cloning = Cloning(policy, demos.episodes, CloneSettings(), run.seed, hold_out=True, noise=screening.noise)
+    with Progress(cloning.settings.updates or 0, "cloning updates") as progress:
+        done = 0
+        for figures in cloning.run():
+            progress.advance(cloning.updates - done, loss=figures["loss"])
+            done = cloning.updates
     return Start(policy, demos, screening.noise, skilled=True)

@@ -1,7 +1,7 @@
 """DAPG's term (Rajeswaran et al. 2018): a decaying weight on the log-likelihood of the demonstrations."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,8 +19,13 @@ _NEGLIGIBLE = 1e-6
 @dataclass(frozen=True)
 class TermSettings:
     demo_weight: float = setting(0.01, "The first weight of the demonstrations' mean log-likelihood.")
-    demo_half_life: int = setting(20_000, "Environment steps in which that weight halves.", low=1)
+    demo_half_life: int | None = setting(
+        None, "Environment steps in which that weight halves. Default: a tenth of --steps.", low=1
+    )
     scale_by_advantage: bool = setting(False, "Multiply it by the largest advantage, as the paper does.")
+
+    def resolved(self, steps: int) -> "TermSettings":
+        return replace(self, demo_half_life=self.demo_half_life or max(1, steps // 10))
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class DemonstrationTerm:
 
     def weight(self, steps: int, advantages: np.ndarray) -> float:
         scale = max(float(advantages.max()), 0.0) if self.settings.scale_by_advantage else 1.0
-        return self.settings.demo_weight * 0.5 ** (steps / self.settings.demo_half_life) * scale
+        return self.settings.demo_weight * 0.5 ** (steps / (self.settings.demo_half_life or 1)) * scale
 
     def __call__(self, policy: Policy, steps: int, advantages: np.ndarray) -> Callable[[], np.ndarray] | None:
         weight, rows = self.weight(steps, advantages), usable_rows(self.episodes, self.noise)
