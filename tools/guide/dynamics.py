@@ -12,7 +12,7 @@ _STD_WEIGHT = 0.2
 _SWITCH_GAIN = 4.0
 _SWITCH_PRIOR = -4.0  # The log odds that a switch flips, before any learning.
 _LINEAR = 0.3  # A change counts as linear in the state if a line leaves less than this share of its spread.
-_MARGIN = 0.1  # Imagined numbers stay within the range of real ones, widened by this share.
+_MARGIN = 0.4  # Imagined numbers stay within the range of real ones, widened by this share.
 
 
 class Dynamics:
@@ -30,7 +30,7 @@ class Dynamics:
         going = ~data.ended
         seen = np.concatenate([data.states, data.successors[going]])[:, : self._numbers]
         self._switches = ((seen == 0) | (seen == 1)).all(axis=0)
-        margin = _MARGIN * np.ptp(seen, axis=0)
+        margin = _MARGIN * np.ptp(seen, axis=0) + self._switches
         self._low, self._high = seen.min(axis=0) - margin, seen.max(axis=0) + margin
         changes = (data.successors - data.states)[going, : self._numbers]
         whole = Units(changes)
@@ -76,6 +76,11 @@ class Dynamics:
             return numbers
         chosen = self._choices.mode(logits + rng.gumbel(size=logits.shape) if rng else logits)
         return np.hstack([numbers, self._choices.targets(chosen)])
+
+    def strayed(self, states: np.ndarray) -> np.ndarray:
+        """Which states have reached the edge of the range, where the model's wall is not the world's."""
+        numbers = states[:, : self._numbers]
+        return (((numbers <= self._low) | (numbers >= self._high)) & (self._low < self._high)).any(axis=1)
 
     def disagreement(self, outputs: np.ndarray) -> np.ndarray:
         """For each row, the spread of the members' means and chances."""

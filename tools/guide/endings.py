@@ -25,7 +25,8 @@ class Endings:
         rng: np.random.Generator,
     ) -> None:
         """`encode` gives the inputs. It may add noise, since each step is drawn many times."""
-        self._units = Units(data.rewards[data.rewarded & data.ended, None])
+        seen = data.rewards[data.rewarded & data.ended]
+        self._units, self._range = Units(seen[:, None]), (seen.min(), seen.max()) if len(seen) else (0, 0)
         ends, others = np.flatnonzero(data.ended), np.flatnonzero(~data.ended)
         if not len(ends):
             self._shift = -math.inf
@@ -48,4 +49,4 @@ class Endings:
     def predict(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The chances, and the rewards."""
         outputs = self.regressor(inputs)
-        return sigmoid(outputs[:, 0] + self._shift), self._units.raw(outputs[:, 1:])[:, 0]
+        return sigmoid(outputs[:, 0] + self._shift), self._units.raw(outputs[:, 1]).clip(*self._range)

@@ -10,7 +10,6 @@ import numpy as np
 
 from outlearn.data.episodes import Episodes
 from outlearn.learning.advantages import NONE, discounted_sums
-from outlearn.learning.recipes import along
 from outlearn.policy.policy import Policy
 from outlearn.seeds import generator
 from outlearn.tools.guide.imagination import foresee
@@ -23,6 +22,9 @@ from outlearn.tools.guide.trials import Trial, Trials
 
 _FIRST_FIT = 0.15  # A new model gets this share of the updates on top of its due.
 _LEAST_SHARE = 0.04
+_LONGEST_DREAM = 1 / 3  # Of the imagined steps. Given longer without a real episode, PPO finds the flaws.
+_ROUNDS_TO_MEND = 10  # With fewer rounds left in which to mend a mistake, the KL bound shrinks.
+_LEAST_STAKE = 1 / 6  # Where nothing has gone wrong yet, returns vary little.
 _FORESEEN_EPISODES = 48
 
 
@@ -69,19 +71,21 @@ class Guide:
     def _learn(self, policy: Policy, progress: float, rng: np.random.Generator) -> float:
         """Work is shared out as the data arrives, so many demonstrations make a long first round."""
         plan, data = self._plan, self.data
-        share = max((len(data) - self.fitted_rows) / (self.demo_rows + plan.steps), _LEAST_SHARE)
+        news = len(data) - self.fitted_rows
+        share = max(news / (self.demo_rows + plan.steps), _LEAST_SHARE)
         updates = math.ceil(plan.model_updates * (share + (0 if self.fitted_rows else _FIRST_FIT)))
         self.model.fit(data, updates, rng)
         self.fitted_rows = len(data)
+        rounds_left = plan.rounds * (1 - progress)
         return improve(
             policy,
             self.model,
             data.states,
             plan,
-            steps=math.ceil(plan.imagined * share),
+            steps=math.ceil(plan.imagined * min(share, _LONGEST_DREAM)),
             progress=progress,
-            bound=plan.kl * self.referee.leash,
-            stake=along(plan.caution, progress) * _spread_of_values(data, plan.gamma),
+            bound=plan.kl * self.referee.leash * math.sqrt(min(1, rounds_left / _ROUNDS_TO_MEND)),
+            stake=plan.caution * _stake(data, plan.gamma),
             rng=rng,
         )
 
@@ -96,8 +100,9 @@ class Guide:
         return float(foresee(self.model, policy, starts, horizon, trial.stochastic, rng).returns.mean())
 
 
-def _spread_of_values(data: Transitions, gamma: float) -> float:
-    """How much the discounted return varies among real states: the scale of what a mistake can cost."""
+def _stake(data: Transitions, gamma: float) -> float:
+    """What a mistake can cost: the spread of real states' discounted returns, or a part of their size."""
     data = data[data.rewarded]
     following = np.where(data.goes_on, np.arange(1, len(data) + 1), NONE)
-    return float(discounted_sums(data.rewards.astype(np.float64), following, gamma).std())
+    values = discounted_sums(data.rewards.astype(np.float64), following, gamma)
+    return float(max(values.std(), _LEAST_STAKE * abs(values.mean())))

@@ -10,10 +10,11 @@ from outlearn.policy.distributions import Gaussian
 from outlearn.policy.policy import Policy
 from outlearn.tools.guide.model import Model
 
-_FREE_DOUBT = 0.5
-_MOST_DOUBT = 4.0
-_FINE = 1 / 60  # Of the stake, for each step and each unit of doubt that is not free.
-_FORFEIT = 0.5  # Of the stake, for a step with too much doubt to go on.
+_FREE_DOUBT = 1.0
+_MOST_FINED = 3.0  # Rare, huge fines would be noise to PPO.
+_MOST_DOUBT = 12.0
+_FINE = 1 / 40  # Of the stake, for each step and each unit of doubt that is not free.
+_FORFEIT = 1.0  # Of the stake, for a step with too much doubt to go on.
 
 
 def practise(
@@ -24,15 +25,16 @@ def practise(
     gamma: float,
     stake: float,
     rng: np.random.Generator,
-) -> Episodes:
-    """Episodes for PPO. They stop where the ensemble disagrees, and lose part of `stake` for doubt.
+) -> tuple[Episodes, np.ndarray]:
+    """Episodes for PPO, and how disputed each step is. They lose part of `stake` for that, and may stop.
 
     The potential is shaped away, by adding Φ(state) − γ·Φ(next state), which changes no policy's rank.
     """
     episodes, doubt, before, after = _play(model, policy, starts, horizon, _MOST_DOUBT, True, rng)
     remainder = np.where(_ended(episodes), before, (1 - gamma) * after)
-    fines = _FINE * (doubt - _FREE_DOUBT).clip(0, _MOST_DOUBT) + _FORFEIT * (doubt > _MOST_DOUBT)
-    return replace(episodes, rewards=episodes.rewards + remainder - stake * fines)
+    disputed = (doubt - _FREE_DOUBT).clip(0, _MOST_FINED)
+    fines = _FINE * disputed + _FORFEIT * (doubt > _MOST_DOUBT)
+    return replace(episodes, rewards=episodes.rewards + remainder - stake * fines), disputed
 
 
 def foresee(

@@ -1,13 +1,12 @@
 """One round's improvement: a short run of PPO inside the model, from states that really occurred."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from outlearn.learning.exploration import hold_entropy
 from outlearn.learning.ppo import PPO
-from outlearn.learning.recipes import PPOSettings, Recipe, along
+from outlearn.learning.recipes import Recipe, along
 from outlearn.policy.policy import Policy
 from outlearn.tools.guide.imagination import practise
 from outlearn.tools.guide.model import Model
@@ -49,20 +48,20 @@ def improve(
     done, length = 0, float(plan.horizon)
     while done < steps + warm_up:
         starts = rng.choice(states, math.ceil(size / length))
-        episodes = practise(model, policy, starts, plan.horizon, plan.gamma, stake, rng)
-        tether.observations = episodes.observations
+        episodes, disputed = practise(model, policy, starts, plan.horizon, plan.gamma, stake, rng)
+        tether.observations, tether.disputed = episodes.observations, plan.caution * disputed
         learner.update(episodes, done)
         done, length = done + episodes.steps, float(episodes.lengths.mean())
-    return tether.enforce(policy, sample)
+    return tether.enforce(policy, tether.observations)
 
 
 def _recipe(plan: Plan, lr: float, entropy: float, size: int, warm_up: int) -> Recipe:
     """Imagined steps are cheap, so each is used briefly and then dropped."""
-    return replace(
-        PPOSettings(gamma=plan.gamma).resolved("fast", size, 1),
-        batch_size=min(512, math.ceil(size / 8)), reuse=1, memory=1, epochs=2, lr=lr,
-        gae_lambda=0.8, clip=(0.3, 0.3), objective="clipped",
-        entropy=0.0, entropy_held=(entropy, entropy), restraint=(0.003, 0.1),
-        critic_hidden=(64, 64), critic_memory=1, critic_epochs=3, critic_lr=3e-3, critic_lambda=0.9,
-        critic_end=0.3, corrected=False, warm_up=warm_up, ramp=0, averaging=None,
+    horizon = 1 / max(1 - plan.gamma, 1e-12)
+    return Recipe(
+        rollout_steps=size, batch_size=min(512, math.ceil(size / 8)), reuse=1, memory=1, epochs=2, lr=lr,
+        horizon=(horizon, horizon), horizon_share=None, gae_lambda=0.85,
+        clip=(0.3, 0.3), objective="clipped", restraint=(0.003, 0.1), entropy_held=(entropy, entropy),
+        critic_hidden=(64, 64), critic_memory=1, critic_epochs=4, critic_lr=3e-3, critic_lambda=0.95,
+        critic_end=0.3, warm_up=warm_up,
     )  # fmt: skip

@@ -72,10 +72,13 @@ class Model:
         chances, last_rewards = self._endings.predict(inputs)
         ended = rng.random(len(states)) < chances
         rewards = np.where(ended, last_rewards, self._rewards.wages(inputs))
-        return Step(successors, ended, rewards, self._dynamics.disagreement(outputs) / self._usual_dispute)
+        doubt = self._dynamics.disagreement(outputs) / self._usual_dispute
+        return Step(
+            successors, ended, rewards, np.where(self._dynamics.strayed(successors) & ~ended, np.inf, doubt)
+        )
 
     def potentials(self, states: np.ndarray) -> np.ndarray:
-        return self._rewards.potentials(self._units.bounded(states))
+        return self._rewards.potentials(self._units.standard(states))
 
     def errors(self, fresh: Transitions) -> dict[str, float | None]:
         """Mean absolute errors. That of the state is 1 for a model that predicts no change."""

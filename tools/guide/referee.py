@@ -11,6 +11,7 @@ Player = TypeVar("Player")
 Verdict = Literal["proven", "open", "rejected"]
 
 _TRIAL_EPISODES = 8
+_EPISODES_TO_REJECT = 3  # One mishap is better learnt from than fled from.
 # In standard errors.
 _CLEAR = 2.0
 _BENEFIT_OF_DOUBT = 1.0
@@ -26,35 +27,36 @@ class Referee(Generic[Player]):
     known_returns: list[float]  # Of the demonstrations. They only hint at how much returns vary.
     proof: list[float] = field(default_factory=list)  # The returns that `proven` stands on.
     trial: list[float] = field(default_factory=list)  # The last few since.
-    lead: float = 0.0  # Of `latest` over `proven`.
+    in_doubt: bool = False  # Whether `latest` looks worse than `proven`, if not yet clearly so.
     leash: float = 1.0  # The share of the KL bound that the next round may use.
 
     @property
     def choice(self) -> Player:
         """The policy to hand over, if the run ended now."""
-        return self.latest if self.lead > -_BENEFIT_OF_DOUBT else self.proven
+        return self.proven if self.in_doubt else self.latest
 
     def judge(self, player: Player, returns: list[float]) -> Verdict:
         """Take in the whole episodes that `player` has just played. Without any, it is forgotten."""
         if not returns:
             return "open"
         self.latest, self.trial = player, (self.trial + returns)[-max(_TRIAL_EPISODES, len(returns)) :]
-        self.lead = min(self._lead(self.trial), self._lead(returns)) if self.proof else math.inf
-        if self.lead < -_CLEAR:
-            self.latest, self.trial, self.lead = self.proven, [], 0.0
+        lead = self._lead(self.trial, self.proof) if self.proof else math.inf
+        own_lead = self._lead(returns, self.proof)
+        self.in_doubt = lead < -_BENEFIT_OF_DOUBT or own_lead < -_CLEAR
+        if lead < -_CLEAR and own_lead < -_BENEFIT_OF_DOUBT and len(self.trial) >= _EPISODES_TO_REJECT:
+            self.latest, self.trial = self.proven, []
             self.leash = max(self.leash / 2, _SHORTEST_LEASH)
             return "rejected"
-        if self.lead > _CLEAR or (self.lead >= 0 and len(self.trial) >= _TRIAL_EPISODES):
+        if not self.in_doubt and (lead > _CLEAR or (lead >= 0 and len(self.trial) >= _TRIAL_EPISODES)):
             # Where the trial got clearly better as it went, its early returns would set the bar too low.
             self.proof = returns if self._lead(returns, self.trial[: -len(returns)]) > _CLEAR else self.trial
-            self.proven, self.trial, self.lead = player, [], 0.0
+            self.proven, self.trial = player, []
             self.leash = min(self.leash * 2, 1.0)
             return "proven"
         return "open"
 
-    def _lead(self, returns: list[float], others: list[float] | None = None) -> float:
-        """Student's t against the proof, shrunk where few episodes tell how much returns vary."""
-        others = self.proof if others is None else others
+    def _lead(self, returns: list[float], others: list[float]) -> float:
+        """Student's t, shrunk where few episodes tell how much returns vary."""
         if not others or not (gap := fmean(returns) - fmean(others)):
             return 0.0
         groups = [group for group in (others, returns, self.known_returns) if len(group) > 1]

@@ -12,6 +12,7 @@ from outlearn.tools.guide.states import Coding, Transitions
 _HIDDEN = (64, 64)
 _GAIN = 20.0  # A potential spans many steps' worth of reward.
 _LONGEST_STRETCH = 96
+_LEVEL_ROWS = 1000
 _HUBER = 0.1  # Standard deviations of reward. A larger error pulls no harder.
 _LEFT_OVER = 0.5  # The potential is used if it leaves less than this share of the rewards' spread.
 _MORE_UPDATES = 2  # The potential is cheap, and needs more updates than the rest of the model.
@@ -28,14 +29,16 @@ class Rewards:
         """`units` are those of the states."""
         usable = data.rewarded & ~data.ended
         inputs, data = inputs[usable], data[usable]
-        self._units, self._scale = Units(data.rewards[:, None]), 0.0
+        self._units, self._scale, self._level = Units(data.rewards[:, None]), 0.0, 0.0
         if not self._units.spread.item():
             return
-        before, after = units.bounded(data.states), units.bounded(data.successors)
+        before, after = units.standard(data.states), units.standard(data.successors)
         self._scale = _GAIN * self._units.spread.item()
         self._fit_potential(before, after, data, updates, rng)
+        # Any constant could be added to Φ, but the critic would have to follow it from round to round.
+        self._level = float(self.potential(before[:_LEVEL_ROWS]).mean())
         wages = data.rewards - (self.potentials(after) - self.potentials(before))
-        if wages.std() > _LEFT_OVER * data.rewards.std():
+        if _deviation(wages) > _LEFT_OVER * _deviation(data.rewards):
             wages, self._scale = data.rewards, 0.0
         self._units = Units(wages[:, None])
         targets = self._units.standard(wages[:, None])
@@ -48,7 +51,7 @@ class Rewards:
         return self._units.raw(self.wage(inputs))[:, 0]
 
     def potentials(self, states: np.ndarray) -> np.ndarray:
-        return self._scale * self.potential(states)[:, 0].astype(np.float64)
+        return self._scale * (self.potential(states)[:, 0].astype(np.float64) - self._level)
 
     def _fit_potential(
         self, before: np.ndarray, after: np.ndarray, data: Transitions, updates: int, rng: np.random.Generator
@@ -62,14 +65,21 @@ class Rewards:
         furthest = breaks[np.searchsorted(breaks, rows)]
         columns = np.column_stack([data.rewards / self._units.spread, data.actions, np.ones(len(data))])
         totals = np.vstack([np.zeros(columns.shape[1]), columns.cumsum(axis=0)])
-        ridge = 1e-3 * np.eye(columns.shape[1] - 1)
+        prices = np.zeros((columns.shape[1] - 1, 1))
+        ridge = 1e-3 * np.eye(len(prices))
         for first, rate in schedule(rows, _MORE_UPDATES * updates, rng):
             lengths = (_LONGEST_STRETCH ** rng.random(BATCH_SIZE)).astype(int)
             last = np.minimum(first + lengths - 1, furthest[first])
             sums = totals[last + 1] - totals[first]
             outputs, backward = self.potential.forward(np.concatenate([before[first], after[last]]))
             error, actions = _GAIN * (outputs[BATCH_SIZE:] - outputs[:BATCH_SIZE]) - sums[:, :1], sums[:, 1:]
-            error -= actions @ np.linalg.solve(actions.T @ actions + ridge, actions.T @ error)
-            pull = (error / _HUBER).clip(-1, 1).astype(np.float32) / BATCH_SIZE
+            weighted = actions.T / np.maximum(np.abs(error - actions @ prices), _HUBER).T  # Huber's, again.
+            prices = np.linalg.solve(weighted @ actions + ridge, weighted @ error)
+            pull = ((error - actions @ prices) / _HUBER).clip(-1, 1).astype(np.float32) / BATCH_SIZE
             backward(np.concatenate([-pull, pull]))
             self.potential.optimiser.step(rate)
+
+
+def _deviation(values: np.ndarray) -> float:
+    """Unlike the standard deviation, this is not ruled by a few wild steps."""
+    return float(np.abs(values - np.median(values)).mean())

@@ -17,7 +17,7 @@ class Plan:
     members: int
     horizon: int
     kl: float
-    caution: tuple[float, float]
+    caution: float
     gamma: float
     lr: float
     entropy: tuple[float, float]  # In imagination, as a share of the largest possible.
@@ -36,10 +36,10 @@ class GuideSettings:
     model_updates: int | None = setting(None, "Gradient steps of each network of the model, likewise.", low=1)
     members: int = setting(3, "Networks in the ensemble.", low=2)
     horizon: int = setting(32, "The longest imagined rollout.", low=1)
-    kl: float | None = setting(
-        None, "How far a round may move the policy. Default: 0.3, or 1 from scratch.", low=1e-4
+    kl: float = setting(1.0, "How far one round may move the policy.", low=1e-4)
+    caution: float | None = setting(
+        None, "Scales the fines for steps that the ensemble disputes. Default: 1, or 0 from scratch."
     )
-    caution: float = setting(1.0, "Scales the fine for steps that the ensemble disputes.")
     gamma: float | None = setting(None, "Discount. Default: 0.997, or 0.99 from scratch.", high=1)
     lr: float = setting(2e-3, "The policy's learning rate, falling to 0 in each round.")
 
@@ -48,15 +48,13 @@ class GuideSettings:
         plan = Plan(
             steps=steps, rounds=min(max(steps // 200, 4), 20),
             imagined=min(round(15_000 * root), 2_000_000), model_updates=min(round(70 * root), 12_000),
-            members=self.members, horizon=self.horizon, kl=0.3, caution=(self.caution, self.caution),
+            members=self.members, horizon=self.horizon, kl=self.kl, caution=1.0,
             gamma=0.997, lr=self.lr, entropy=(0.55, 0.4), std=(0.35, 0.25), exploring=0.0,
         )  # fmt: skip
         if not skilled:  # With nothing to lose, what the model does not know is worth a visit.
             plan = replace(
-                plan, kl=1.0, caution=(0.0, self.caution), gamma=0.99, entropy=(0.7, 0.5), std=(0.6, 0.3),
+                plan, caution=0.0, gamma=0.99, entropy=(0.7, 0.5), std=(0.6, 0.3),
                 exploring=0.3,
             )  # fmt: skip
-        given = {
-            name: value for name, value in asdict(self).items() if value is not None and name != "caution"
-        }
+        given = {name: value for name, value in asdict(self).items() if value is not None}
         return replace(plan, **given)

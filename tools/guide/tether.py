@@ -13,6 +13,7 @@ _BATCH_SIZE = 128
 _BATCHES = 8  # Drawn for each update, and used in turn.
 _PULL = 0.1  # At the bound, beside advantages of spread 1. It grows with the square of the divergence.
 _STRONGEST_PULL = 3.0
+_DISPUTED_PULL = 0.3
 _RETREAT = 0.2
 
 
@@ -20,6 +21,7 @@ class Tether:
     """A `learning.ppo.Term` that pulls towards the policy as it was, in the states of `observations`."""
 
     observations: Mapping[str, Column]
+    disputed: np.ndarray  # For each of them. Where the ensemble disagrees, the policy is held harder.
 
     def __init__(self, policy: Policy, bound: float, rng: np.random.Generator) -> None:
         self._origin, self._bound, self._rng = copy.deepcopy(policy), bound, rng
@@ -29,11 +31,11 @@ class Tether:
         observations = {name: column[rows] for name, column in self.observations.items()}
         inputs, (_, targets) = policy.features.encode(observations), self._as_it_was(observations)
         pull = min(_PULL * (self.divergence(policy, observations) / self._bound) ** 2, _STRONGEST_PULL)
-        weights = np.full(_BATCH_SIZE, pull / _BATCH_SIZE, np.float32)
+        weights = ((pull + _DISPUTED_PULL * self.disputed[rows]) / _BATCH_SIZE).astype(np.float32)
 
         def gradient() -> np.ndarray:
             batch = slice(start := int(self._rng.integers(_BATCHES)) * _BATCH_SIZE, start + _BATCH_SIZE)
-            policy.likelihood(inputs[batch], targets[batch]).backward(weights)
+            policy.likelihood(inputs[batch], targets[batch]).backward(weights[batch])
             return policy.network.gradient.copy()
 
         return gradient

@@ -1,0 +1,199 @@
+"""Guide's model, tether and referee, on data whose truth is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
+
+from outlearn.data.episodes import Episodes
+from outlearn.envs.spaces import Spaces
+from outlearn.policy.policy import Policy
+from outlearn.tools.guide.imagination import foresee, practise
+from outlearn.tools.guide.model import Model
+from outlearn.tools.guide.referee import Referee
+from outlearn.tools.guide.states import Coding, Transitions
+from outlearn.tools.guide.tether import Tether
+
+PLANE = spaces.Box(-99, 99, (2,))
+LEFT, RIGHT = np.eye(2, dtype=np.float32)[:, None]
+RETURNS = st.lists(st.integers(-100, 100).map(float), min_size=1, max_size=9)
+
+
+def rng(seed=0):
+    return np.random.default_rng(seed)
+
+
+def new_policy(observation=PLANE, action=None):
+    task = Spaces(observation, action or spaces.Discrete(2))
+    return Policy.new(task, task.select(()), (8,), rng())
+
+
+def walks(count=60):
+    """Steps of 0.1 along x, to a goal at 1 that pays 5. Progress pays 10 a unit, and a step right costs 0.2.
+
+    The second number is a switch, which is on where x > 0.
+    """
+    random, paths, actions = rng(), [], []
+    for _ in range(count):
+        path = [random.uniform(-1, 0.5)]
+        while len(path) <= 30 and path[-1] < 1:
+            actions.append(int(random.random() < 0.65))
+            path.append(path[-1] + 0.2 * actions[-1] - 0.1)
+        paths.append(np.column_stack([path, np.greater(path, 0)]))
+    after = np.concatenate([path[1:, 0] for path in paths])
+    return Episodes.of(
+        {"": np.concatenate([path[:-1] for path in paths])},
+        np.array(actions),
+        [len(path) - 1 for path in paths],
+        rewards=np.where(after >= 1, 5.0, np.where(actions, 0.8, -1.0)),
+        terminated=np.array([path[-1, 0] >= 1 for path in paths]),
+        final_observations={"": np.array([path[-1] for path in paths])},
+    )
+
+
+@pytest.fixture(scope="module")
+def model():
+    coding = Coding(new_policy())
+    model = Model(coding, 2, rng())
+    model.fit(Transitions.of(walks(), coding), 500, rng())
+    return model
+
+
+def always(action):
+    policy = new_policy()
+    policy.network.layers[-1][1][action] = 50
+    return policy
+
+
+@given(st.integers(0, 999), st.integers(-3, 3), st.integers(1, 4))
+def test_any_observation_survives_being_a_state(seed, start, count):
+    space = spaces.Dict(
+        a=spaces.Discrete(count, start=start),
+        b=spaces.Box(-5, 5, (count, 2)),
+        c=spaces.Tuple((spaces.MultiDiscrete([2, count]), spaces.MultiBinary(count))),
+        seed=seed,
+    )
+    policy = new_policy(space)
+    coding, columns = Coding(policy), policy.spaces.stack([space.sample() for _ in range(3)])
+    np.testing.assert_equal(coding.observations(coding.states(columns)), columns)
+
+
+def test_a_transition_never_spans_episodes_and_a_time_limit_is_no_ending():
+    rows = np.arange(12.0).reshape(6, 2)
+    episodes = Episodes.of(
+        {"": rows},
+        np.zeros(6, int),
+        [2, 2, 2],
+        terminated=np.array([True, False, False]),
+        final_observations={"": -rows[:3]},
+        has_final=np.array([False, True, False]),
+    )
+    data = Transitions.of(episodes, Coding(new_policy()))
+    assert data.states[:, 0].tolist() == [0, 2, 4, 6, 8]  # What followed the last row is unknown.
+    assert data.successors[~data.ended, 0].tolist() == [2, 6, -2, 10]
+    assert data.ended.tolist() == [False, True, False, False, False] and not data.rewarded.any()
+
+
+def test_the_model_learns_motion_switches_and_the_ending(model):
+    states, members = np.array([[-0.55, 0], [-0.05, 0], [0.45, 1], [0.99, 1]]), np.zeros(4, int)
+    step = model.step(states, RIGHT.repeat(4, axis=0), members, rng())
+    np.testing.assert_allclose(step.successors[:3], [[-0.45, 0], [0.05, 1], [0.55, 1]], atol=0.02)
+    assert step.ended.tolist() == [False, False, False, True] and step.rewards[3] == pytest.approx(5)
+    assert model.step(states[:1], LEFT, members[:1], rng()).successors[0, 0] == pytest.approx(-0.65, abs=0.02)
+
+
+def test_imagined_returns_are_the_real_ones(model):
+    episodes = foresee(model, always(1), np.tile([-0.55, 0], (20, 1)), 99, False, rng())
+    assert episodes.terminated.all() and episodes.returns.mean() == pytest.approx(15 * 0.8 + 5, abs=1)
+
+
+def test_errors_on_fresh_data_expose_a_world_that_has_changed(model):
+    episodes = walks(5)
+    usual = model.errors(Transitions.of(episodes, model.coding))
+    reversed_ = model.errors(Transitions.of(replace(episodes, actions=1 - episodes.actions), model.coding))
+    assert usual["state_error"] < 0.3 and reversed_["state_error"] > 1
+
+
+def test_practice_stops_and_is_fined_where_the_data_ends(model):
+    free, fined = (practise(model, always(0), np.array([[-0.55, 0]]), 99, 0.99, s, rng())[0] for s in (0, 10))
+    assert free.lengths[0] < 40 and not free.terminated[0] and fined.returns[0] <= free.returns[0] - 10
+
+
+def test_rewards_for_progress_are_shaped_away_and_change_no_comparison():
+    """The reward is the fall in distance from the origin, over random steps in a plane."""
+    coding, paths = Coding(new_policy()), rng().normal(0, 0.1, (40, 21, 2)).cumsum(axis=1)
+    episodes = Episodes.of(
+        {"": paths[:, :-1].reshape(-1, 2)},
+        rng().integers(2, size=800),
+        [20] * 40,
+        rewards=-np.diff(np.linalg.norm(paths, axis=2)).ravel(),
+        final_observations={"": paths[:, -1]},
+    )
+    model = Model(coding, 2, rng())
+    model.fit(Transitions.of(episodes, coding), 200, rng())
+    near, far = model.potentials(np.array([[0.1, 0], [0, -0.6]]))
+    assert near - far == pytest.approx(0.5, abs=0.05)
+    shaped, _ = practise(model, new_policy(), paths[:, 5], 5, 0.99, 0, rng())
+    plain = foresee(model, new_policy(), paths[:, 5], 5, True, rng())
+    assert shaped.rewards.std() < 0.3 * plain.rewards.std() and (shaped.lengths == 5).all()
+    gains = (shaped.rewards - plain.rewards).reshape(-1, 5) @ 0.99 ** np.arange(5)
+    ends = model.potentials(paths[:, 5]) - 0.99**5 * model.potentials(plain.final_observations[""])
+    np.testing.assert_allclose(gains, ends, atol=1e-4)
+
+
+def test_divergence_by_hand():
+    observations = {"": np.zeros((3, 2))}
+    discrete, continuous = new_policy(), new_policy(action=spaces.Box(-1, 1, (1,)))
+    continuous.log_std[:] = np.log(0.5)
+    for policy, shift, expected in [(discrete, np.log(3), np.log(4 / 3) / 2), (continuous, 0.3, 0.18)]:
+        tether = Tether(policy, 1.0, rng())
+        policy.network.layers[-1][1][0] += shift
+        assert tether.divergence(policy, observations) == pytest.approx(expected, rel=1e-4)
+
+
+@given(st.floats(1e-3, 1), st.integers(0, 99), st.booleans())
+def test_the_bound_holds_however_far_policy_and_normaliser_have_moved(bound, seed, continuous):
+    policy, observations = (
+        new_policy(action=PLANE if continuous else None),
+        {"": rng(seed).normal(size=(50, 2))},
+    )
+    tether = Tether(policy, bound, rng())
+    policy.features.observe({"": 2 * observations[""] + 1})
+    policy.network.parameters += rng(seed).normal(size=policy.network.layout.size).astype(np.float32)
+    assert tether.enforce(policy, observations) == tether.divergence(policy, observations) <= bound
+
+
+def referee_after(*rounds):
+    """Each policy is named by its round."""
+    referee = Referee(None, None, [])
+    return referee, [referee.judge(index, returns) for index, returns in enumerate(rounds)]
+
+
+def test_a_clearly_worse_policy_is_dropped_and_the_next_step_is_shorter():
+    referee, verdicts = referee_after([10, 12, 11], [20, 22, 21], [14, 16, 15])
+    assert verdicts == ["proven", "proven", "rejected"]
+    assert (referee.choice, referee.latest, referee.leash) == (1, 1, 0.5)
+
+
+def test_one_mishap_is_learnt_from_but_not_handed_over():
+    referee, verdicts = referee_after([10, 12, 11], [-50])
+    assert (verdicts[-1], referee.latest, referee.choice) == ("open", 1, 0)
+
+
+def test_noise_is_no_reason_to_fall_back_and_an_untried_policy_is_never_chosen():
+    assert referee_after([0, 20, 10], [-1, 19, 9], [])[0].choice == 1
+
+
+@given(st.lists(RETURNS, min_size=1, max_size=8), st.sampled_from([0.125, 64]))
+def test_the_scale_of_rewards_changes_no_verdict(rounds, scale):
+    scaled = [[scale * each for each in returns] for returns in rounds]
+    assert referee_after(*rounds)[1] == referee_after(*scaled)[1]
+
+
+@given(st.lists(st.integers(-9, 9), min_size=1, max_size=12))
+def test_with_exact_returns_the_choice_is_never_worse_than_the_start(scores):
+    referee, _ = referee_after(*([float(score)] * 3 for score in scores))
+    assert scores[referee.choice] >= scores[0]
