@@ -23,6 +23,7 @@ class Dynamics:
 
     def __init__(self, coding: Coding, members: int, rng: np.random.Generator) -> None:
         self._numbers, self._size, self._choices = coding.numbers, coding.state_size, coding.choices
+        self._declared = coding.low, coding.high
         outputs = coding.state_size + coding.numbers
         self.members = [Regressor(coding.input_size, _HIDDEN, outputs, rng) for _ in range(members)]
 
@@ -31,7 +32,11 @@ class Dynamics:
         seen = np.concatenate([data.states, data.successors[going]])[:, : self._numbers]
         self._switches = ((seen == 0) | (seen == 1)).all(axis=0)
         margin = _MARGIN * np.ptp(seen, axis=0) + self._switches
-        self._low, self._high = seen.min(axis=0) - margin, seen.max(axis=0) + margin
+        least, most = seen.min(axis=0), seen.max(axis=0)
+        self._edges = low, high = least - margin, most + margin
+        # Not every environment keeps within the bounds that it declares.
+        self._low = np.where(least < self._declared[0], low, np.maximum(low, self._declared[0]))
+        self._high = np.where(most > self._declared[1], high, np.minimum(high, self._declared[1]))
         changes = (data.successors - data.states)[going, : self._numbers]
         whole = Units(changes)
         self.strides = np.zeros(self._size)  # How far each number usually moves in a step.
@@ -79,8 +84,8 @@ class Dynamics:
 
     def strayed(self, states: np.ndarray) -> np.ndarray:
         """Which states have reached the edge of the range, where the model's wall is not the world's."""
-        numbers = states[:, : self._numbers]
-        return (((numbers <= self._low) | (numbers >= self._high)) & (self._low < self._high)).any(axis=1)
+        numbers, (low, high) = states[:, : self._numbers], self._edges
+        return (((numbers <= low) | (numbers >= high)) & (low < high)).any(axis=1)
 
     def disagreement(self, outputs: np.ndarray) -> np.ndarray:
         """For each row, the spread of the members' means and chances."""

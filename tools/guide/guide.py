@@ -23,7 +23,7 @@ from outlearn.tools.guide.trials import Trial, Trials
 _FIRST_FIT = 0.15  # A new model gets this share of the updates on top of its due.
 _LEAST_SHARE = 0.04
 _LONGEST_DREAM = 1 / 3  # Of the imagined steps. Given longer without a real episode, PPO finds the flaws.
-_ROUNDS_TO_MEND = 10  # With fewer rounds left in which to mend a mistake, the KL bound shrinks.
+_ROUNDS_TO_MEND = 8  # With fewer rounds left in which to mend a mistake, the KL bound shrinks.
 _LEAST_STAKE = 1 / 6  # Where nothing has gone wrong yet, returns vary little.
 _FORESEEN_EPISODES = 48
 
@@ -84,7 +84,7 @@ class Guide:
             plan,
             steps=math.ceil(plan.imagined * min(share, _LONGEST_DREAM)),
             progress=progress,
-            bound=plan.kl * self.referee.leash * math.sqrt(min(1, rounds_left / _ROUNDS_TO_MEND)),
+            bound=plan.kl * self.referee.leash * min(1, rounds_left / _ROUNDS_TO_MEND),
             stake=plan.caution * _stake(data, plan.gamma),
             rng=rng,
         )

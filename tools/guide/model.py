@@ -33,10 +33,12 @@ class Model:
     @property
     def state(self) -> dict[str, np.ndarray]:
         """The live arrays that one fit hands to the next. All else is taken from the data."""
+        rewards = self._rewards
         parts = [
             *self._dynamics.members,
-            self._rewards.wage,
-            self._rewards.potential,
+            rewards.wage,
+            rewards.plain,
+            rewards.potential,
             self._endings.regressor,
         ]
         return {f"{i}.{name}": array for i, part in enumerate(parts) for name, array in part.state.items()}

@@ -14,13 +14,13 @@ _GAIN = 20.0  # A potential spans many steps' worth of reward.
 _LONGEST_STRETCH = 96
 _LEVEL_ROWS = 1000
 _HUBER = 0.1  # Standard deviations of reward. A larger error pulls no harder.
-_LEFT_OVER = 0.5  # The potential is used if it leaves less than this share of the rewards' spread.
 _MORE_UPDATES = 2  # The potential is cheap, and needs more updates than the rest of the model.
 
 
 class Rewards:
     def __init__(self, coding: Coding, rng: np.random.Generator) -> None:
         self.wage = Regressor(coding.input_size, _HIDDEN, 1, rng)
+        self.plain = Regressor(coding.input_size, _HIDDEN, 1, rng)  # The whole reward, with no potential.
         self.potential = Regressor(coding.state_size, _HIDDEN, 1, rng)
 
     def fit(
@@ -30,6 +30,7 @@ class Rewards:
         usable = data.rewarded & ~data.ended
         inputs, data = inputs[usable], data[usable]
         self._units, self._scale, self._level = Units(data.rewards[:, None]), 0.0, 0.0
+        self._payer = self.plain
         if not self._units.spread.item():
             return
         before, after = units.standard(data.states), units.standard(data.successors)
@@ -38,17 +39,16 @@ class Rewards:
         # Any constant could be added to Φ, but the critic would have to follow it from round to round.
         self._level = float(self.potential(before[:_LEVEL_ROWS]).mean())
         wages = data.rewards - (self.potentials(after) - self.potentials(before))
-        if _deviation(wages) > _LEFT_OVER * _deviation(data.rewards):
-            wages, self._scale = data.rewards, 0.0
-        self._units = Units(wages[:, None])
-        targets = self._units.standard(wages[:, None])
-        for batch, rate in schedule(np.arange(len(data)), updates, rng):
-            outputs, backward = self.wage.forward(inputs[batch])
-            backward((outputs - targets[batch]) / BATCH_SIZE)
-            self.wage.optimiser.step(rate)
+        # Along a few trajectories a potential can mimic any reward, so it must beat the plain explanation.
+        _regress(self.plain, inputs, self._units.standard(data.rewards[:, None]), updates, rng)
+        if _deviation(wages) >= _deviation(data.rewards - self.wages(inputs)):
+            self._scale = 0.0
+            return
+        self._payer, self._units = self.wage, Units(wages[:, None])
+        _regress(self.wage, inputs, self._units.standard(wages[:, None]), updates // 2, rng)
 
     def wages(self, inputs: np.ndarray) -> np.ndarray:
-        return self._units.raw(self.wage(inputs))[:, 0]
+        return self._units.raw(self._payer(inputs))[:, 0]
 
     def potentials(self, states: np.ndarray) -> np.ndarray:
         return self._scale * (self.potential(states)[:, 0].astype(np.float64) - self._level)
@@ -78,6 +78,15 @@ class Rewards:
             pull = ((error - actions @ prices) / _HUBER).clip(-1, 1).astype(np.float32) / BATCH_SIZE
             backward(np.concatenate([-pull, pull]))
             self.potential.optimiser.step(rate)
+
+
+def _regress(
+    regressor: Regressor, inputs: np.ndarray, targets: np.ndarray, updates: int, rng: np.random.Generator
+) -> None:
+    for batch, rate in schedule(np.arange(len(inputs)), updates, rng):
+        outputs, backward = regressor.forward(inputs[batch])
+        backward((outputs - targets[batch]) / BATCH_SIZE)
+        regressor.optimiser.step(rate)
 
 
 def _deviation(values: np.ndarray) -> float:

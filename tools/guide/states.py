@@ -9,7 +9,7 @@ from gymnasium.spaces import MultiDiscrete
 
 from outlearn.data.columns import Column
 from outlearn.data.episodes import Episodes
-from outlearn.envs.actions import make_legal
+from outlearn.envs.actions import bounds, make_legal
 from outlearn.policy.distributions import Categorical, Gaussian
 from outlearn.policy.features import one_hot
 from outlearn.policy.policy import Policy
@@ -23,6 +23,8 @@ class Coding:
         self._action_space, self._choices = policy.spaces.action, policy.features.one_hot
         self._numeric = [name for name in self._shapes if name not in self._choices]
         self.numbers = sum(math.prod(self._shapes[name]) for name in self._numeric)
+        declared = [np.reshape(bounds(policy.spaces.leaves[name]), (2, -1)) for name in self._numeric]
+        self.low, self.high = np.hstack([np.zeros((2, 0)), *declared])  # Of each number.
         self.choices: Categorical | None = None
         if self._choices:
             start, count = map(np.concatenate, zip(*self._choices.values(), strict=True))

@@ -31,7 +31,8 @@ class Tether:
         observations = {name: column[rows] for name, column in self.observations.items()}
         inputs, (_, targets) = policy.features.encode(observations), self._as_it_was(observations)
         pull = min(_PULL * (self.divergence(policy, observations) / self._bound) ** 2, _STRONGEST_PULL)
-        weights = ((pull + _DISPUTED_PULL * self.disputed[rows]) / _BATCH_SIZE).astype(np.float32)
+        hold = min(_DISPUTED_PULL / self._bound, _STRONGEST_PULL)
+        weights = ((pull + hold * self.disputed[rows]) / _BATCH_SIZE).astype(np.float32)
 
         def gradient() -> np.ndarray:
             batch = slice(start := int(self._rng.integers(_BATCHES)) * _BATCH_SIZE, start + _BATCH_SIZE)
