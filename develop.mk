@@ -1,6 +1,7 @@
 # Targets for working on outlearn itself. The Makefile includes this file.
 
 SETUP = $(VENV)/developing
+PEERS = runs/peers/sb3/installed runs/peers/imitation/installed
 CODE  = shared tools tests benchmarks examples
 
 .PHONY: test lint bench bench-quick
@@ -16,6 +17,20 @@ lint: $(SETUP)
 	ln -s "$(CURDIR)"/shared/* "$(CURDIR)"/tools build/linked/outlearn
 	MYPYPATH=build/linked $(BIN)/mypy -p outlearn
 	PYTHONPATH=build/linked $(BIN)/lint-imports --no-cache
+
+BENCHMARKS = speed dagger_speed sweep defaults quality dagger dagger_questions guide agents reliability size
+QUICK_BENCHMARKS = speed quality
+
+bench: $(SETUP) $(PEERS)
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py; done
+
+bench-quick: $(SETUP) $(PEERS)
+	set -e; for name in $(QUICK_BENCHMARKS); do $(BIN)/python benchmarks/$$name.py --quick; done
+
+runs/peers/%/installed: benchmarks/peers/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@
 
 $(SETUP): $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"

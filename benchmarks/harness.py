@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 WORK = Path(os.environ.get("OUTLEARN_BENCH_DIR", ROOT / "runs" / "bench"))
 ZOO_TEACHER = "agents/ppo/LunarLander-v2_1/LunarLander-v2.zip"
 PILOT = f"{ROOT}/examples/lander_pilot.py:act"
+PUBLISHED = "--recipe fast --reuse 1 --epochs 8 --objective clipped --clip 0.2"  # DAPG on textbook PPO.
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")

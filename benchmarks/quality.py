@@ -14,7 +14,19 @@ from typing import Any
 
 import h5py
 import numpy as np
-from harness import PILOT, ROOT, ZOO_TEACHER, folder, header, listed, outside, row, side_by_side, tool
+from harness import (
+    PILOT,
+    PUBLISHED,
+    ROOT,
+    ZOO_TEACHER,
+    folder,
+    header,
+    listed,
+    outside,
+    row,
+    side_by_side,
+    tool,
+)
 from safetensors import safe_open
 
 LANDER, SPREAD = "LunarLander-v3", "mpe2.simple_spread_v4:parallel_env"
@@ -74,7 +86,7 @@ ROWS = {
     "dapg-car": Row("dapg", "MountainCar-v0", 50_000, 10, zoo("MountainCar-v0", "--episodes 5")),
     "dapg-hopper": Row("dapg", "Hopper-v5", 200_000, 3, zoo("Hopper-v3"), 10_000),
     "dapg-door": Row("dapg", "AdroitHandDoor-v1", 850_000, 3, Demos("demos/minari/D4RL/door/human-v2", "")),
-    "dapg-published": Row("dapg", LANDER, 100_000, 5, TEACHER, flags="--recipe fast --reuse 1"),
+    "dapg-published": Row("dapg", LANDER, 100_000, 5, TEACHER, flags=PUBLISHED),
     "team-bc": Row("bc", SPREAD, 0, 5, TEAM),
     "team-dapg": Row("dapg", SPREAD, 200_000, 5, TEAM, 40_000),
     "team-ppo": Row("ppo", SPREAD, 200_000, 5, None, 40_000),

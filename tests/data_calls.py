@@ -16,18 +16,18 @@ from outlearn.tools.collect.cli import main as collect_command
 from outlearn.tools.data.cli import main as toolbox
 
 
-def _call(command, arguments):
+def call(command, arguments):
     values = command.make_context(command.name, [str(each) for each in arguments]).params
     del values["as_json"]
     return plain_json(command.callback.__wrapped__(**values))
 
 
 def data(name, *arguments):
-    return _call(toolbox.commands[name], arguments)
+    return call(toolbox.commands[name], arguments)
 
 
 def bc(*arguments):
-    return _call(bc_command, arguments)
+    return call(bc_command, arguments)
 
 
 def refused(name, *arguments):
@@ -38,7 +38,7 @@ def refused(name, *arguments):
 
 def collect(output, *arguments, env="CartPole-v1", episodes=3):
     fixed = ["--env", env, "--expert", "random", "--episodes", episodes, "--workers", 1, "-o", output]
-    return _call(collect_command, [*fixed, *arguments])
+    return call(collect_command, [*fixed, *arguments])
 
 
 def collect_sides(output, observations, actions, *arguments):

@@ -83,8 +83,8 @@ def test_the_same_seed_gives_the_same_bytes_with_one_instance():
 
 @pytest.mark.parametrize(
     ("observations", "actions"),
-    [("dict", "offset"), ("tuple", "multidiscrete"), ("discrete", "multibinary"), ("box", "box"),
-     ("offset", "discrete"), ("multidiscrete", "unbounded")],
+    [("dict", "offset"), ("tuple", "multidiscrete"), ("discrete", "multibinary"), ("box", "discrete"),
+     ("offset", "box"), ("multidiscrete", "unbounded")],
 )  # fmt: skip
 def test_odd_spaces_are_learnt(observations, actions):
     environment = toy(toy_envs.Sides, observations=observations, actions=actions)

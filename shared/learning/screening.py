@@ -84,8 +84,8 @@ def _judge(policy: Policy, episodes: Episodes, settings: CloneSettings, seed: in
 
 def _verdict(calibrated: np.ndarray, decisive: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
     misses = noise_rates(decisive, owners, count)
-    if (misses == 1).all():
-        return misses
+    if misses.min() > _MAX_SLIPS and misses.mean() > 0.9:  # Among many random episodes, one will be lucky.
+        return np.ones_like(misses)
     # Where the trial predicts no episode well, as with states that occur only once, a miss proves nothing.
     others = misses[owners][misses[owners] < 1]
     trial_works = len(others) > 0 and others.mean() <= _MAX_MISSES

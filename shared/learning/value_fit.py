@@ -50,6 +50,8 @@ class ValueFit:
             batch = replay.draw(recipe.reuse, recipe.critic_memory, rng)
             estimate = batch.estimate(self.critic, gamma, gae_lambda, recipe.corrected)
             self._regress(batch, estimate.returns, passes / rounds, rate, rng)
+            if not np.ptp(estimate.values):
+                self._level(batch, estimate.returns)
         return batch, estimate
 
     def _regress(
@@ -64,6 +66,12 @@ class ValueFit:
             self.optimiser.step(rate)
             if share := self._recipe.critic_averaging:
                 self._average.move_towards(network, max(share, 4 / (int(self.optimiser.steps[0]) + 12)))
+
+    def _level(self, batch: Batch, returns: np.ndarray) -> None:
+        """Where no hidden unit responds, only the last bias can learn, and gradient steps would take ages."""
+        for network in self.networks:
+            residuals = self.critic.standardise(returns) - network.predict(batch.inputs)[:, 0]
+            network.rescale_outputs(1.0, float(residuals.mean()))
 
     def _rescale(self, returns: np.ndarray) -> None:
         """Follow the scale of the returns, leaving the predictions as they are (PopArt)."""

@@ -144,13 +144,18 @@ def _normaliser(views: list[View], settings: TeacherSettings) -> VecNormalize:
     space = views[0].observation_space
     leaves: dict[str, Any] = dict(space) if isinstance(space, Dict) else {"": space}
     keys = [name for name, leaf in leaves.items() if isinstance(leaf, Box) and not is_for_cnn(leaf)]
-    return VecNormalize(
+    normaliser = VecNormalize(
         DummyVecEnv([lambda view=view: view for view in views]),  # type: ignore[misc]
         norm_obs=bool(keys),
         norm_obs_keys=keys if isinstance(space, Dict) else None,
         norm_reward=settings.algo == "ppo",
         gamma=FIRST_GAMMA,
     )
+    if keys:  # SB3's prior, a mean of 0, would swamp the spread of a value such as 1000 ± 0.01.
+        statistics = normaliser.obs_rms
+        for each in statistics.values() if isinstance(statistics, dict) else [statistics]:
+            each.count = 1e-12
+    return normaliser
 
 
 def _check(spaces: Spaces, settings: TeacherSettings, name: str) -> None:
