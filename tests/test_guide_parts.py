@@ -117,9 +117,11 @@ def test_errors_on_fresh_data_expose_a_world_that_has_changed(model):
     assert usual["state_error"] < 0.3 and reversed_["state_error"] > 1
 
 
-def test_practice_stops_and_is_fined_where_the_data_ends(model):
-    free, fined = (practise(model, always(0), np.array([[-0.55, 0]]), 99, 0.99, s, rng())[0] for s in (0, 10))
-    assert free.lengths[0] < 40 and not free.terminated[0] and fined.returns[0] <= free.returns[0] - 10
+def test_cautious_practice_stops_and_is_fined_where_the_data_ends(model):
+    start = np.array([[-0.55, 0]])
+    bold, mild, stern = (practise(model, always(0), start, 99, 0.99, stake, rng())[0] for stake in (0, 1, 11))
+    assert bold.lengths[0] == 99 and mild.lengths[0] < 40 and not mild.terminated[0]
+    assert stern.returns[0] <= mild.returns[0] - 10
 
 
 def test_rewards_for_progress_are_shaped_away_and_change_no_comparison():

@@ -52,7 +52,8 @@ class Guide:
     def round(self, trials: Trials) -> dict[str, Any]:
         """The first round only plays the start, to learn what there is to beat."""
         rng, progress = generator(self._seed, "guide", trials.steps), trials.steps / self._plan.steps
-        policy, figures = copy.deepcopy(self.referee.latest), {}
+        policy = copy.deepcopy(self.referee.latest)
+        figures: dict[str, Any] = {}
         if trials.steps:
             figures["kl"] = self._learn(policy, progress, rng)
         trial = trials.play(policy, stochastic=progress < self._plan.exploring)

@@ -30,7 +30,8 @@ def practise(
 
     The potential is shaped away, by adding Φ(state) − γ·Φ(next state), which changes no policy's rank.
     """
-    episodes, doubt, before, after = _play(model, policy, starts, horizon, _MOST_DOUBT, True, rng)
+    most_doubt = _MOST_DOUBT if stake else math.inf  # A free stop would be an escape from bad endings.
+    episodes, doubt, before, after = _play(model, policy, starts, horizon, most_doubt, True, rng)
     remainder = np.where(_ended(episodes), before, (1 - gamma) * after)
     disputed = (doubt - _FREE_DOUBT).clip(0, _MOST_FINED)
     fines = _FINE * disputed + _FORFEIT * (doubt > _MOST_DOUBT)
