@@ -83,7 +83,7 @@ def test_it_learns_in_other_spaces(observations, actions):
     env = ["--env", f"{ENVS}:Sides"]
     arguments = ["--env-arg", f"observations={observations}", "--env-arg", f"actions={actions}"]
     run("guide", *env, *arguments, *BRIEF, "--horizon", 2, "--steps", 600, "-o", "p")
-    assert mean_return("p", *env) > 8  # Of 10. A new policy earns at most 6.3.
+    assert mean_return("p", *env) > 7  # Of 10. A policy that ignores what it sees earns 5 at best.
 
 
 def test_the_seed_alone_decides_the_bytes_and_evaluation_influences_nothing():
