@@ -31,8 +31,8 @@ SB3, IMITATION = (ROOT / f"runs/peers/{name}/bin/python" for name in ("sb3", "im
 SB3_PPO = [SB3, PEERS / "sb3_ppo.py"]
 # The same as "matched" in peers/sb3_ppo.py.
 MATCHED = (
-    "--envs 16 --rollout-steps 128 --batch-size 256 --epochs 8 --reuse 1 --gamma 0.999 --gae-lambda 0.97 "
-    "--lr 2e-3 --entropy 0.005 --objective clipped --clip 0.2"
+    f"{PUBLISHED} --envs 16 --rollout-steps 128 --batch-size 256 --gamma 0.999 --gae-lambda 0.97 --lr 2e-3 "
+    "--entropy 0.005"
 )
 OUT = folder("speed")
 
@@ -68,11 +68,11 @@ def other_tasks(shrink: int) -> None:
 
 
 def to_250(shrink: int, seeds: int = 5) -> None:
-    """Ours tries 150k steps, then 300k, then 1M, and every try counts. Nobody is timed while being scored."""
+    """Ours tries 120k steps, then 300k, then 1M, and every try counts. Nobody is timed while being scored."""
     ours, theirs, notes = [], [], []
     for seed in range(seeds if shrink == 1 else 1):
         ours.append(0.0)
-        for steps in (150_000, 300_000, 1_000_000):
+        for steps in (120_000, 300_000, 1_000_000):
             ours[-1] += timed(our_ppo(LANDER, steps // shrink, f"--seed {seed}")).seconds
             if (score := tool("eval", OUT / "ppo")["return_mean"]) >= 250:
                 break

@@ -50,17 +50,26 @@ def test_the_surrogates_weights_are_its_derivative(seed, objective):
 
 
 def test_the_end_of_a_rollout_is_not_taken_for_the_time_limit():
-    limit = TimeLimit()
-    assert limit.after(rollout((1, 0, 20, False))) == math.inf
-    assert limit.after(rollout((1, 20, 5, False), (2, 0, 15, False))) == math.inf
-    assert limit.after(rollout((2, 15, 5, True), (3, 0, 15, False))) == 25
-    assert limit.after(rollout((3, 15, 20, False))) == math.inf  # So the first was cut for another reason.
+    limit, seen = TimeLimit(), []
+    for pieces in (
+        [(1, 0, 20, False)],
+        [(1, 20, 5, False), (2, 0, 15, False)],
+        [(2, 15, 5, True), (3, 0, 15, False)],
+        [(3, 15, 20, False)],  # Longer, so the first was truncated for some other reason.
+    ):
+        limit.observe(rollout(*pieces))
+        seen.append(limit.steps)
+    assert seen == [math.inf, math.inf, 25, math.inf] and limit.timeouts == pytest.approx(1 / 30)
 
 
 def test_the_discount_follows_the_time_limit_unless_it_is_given():
-    chosen, stated = (PPOSettings(gamma=gamma).resolved("careful", 1000, 8) for gamma in (None, 0.999))
-    assert [chosen.discount(0.5, limit) for limit in (math.inf, 200, 2)] == pytest.approx([0.998, 0.99, 0.9])
-    assert stated.discount(0.5, 25) == pytest.approx(0.999)
+    chosen, stated = (PPOSettings(gamma=gamma).resolved(1000, 8, skilled=True) for gamma in (None, 0.999))
+    assert [chosen.discount(0.5, limit, 1) for limit in (math.inf, 200, 2)] == pytest.approx(
+        [0.998, 0.99, 0.9]
+    )
+    assert stated.discount(0.5, 25, 1) == pytest.approx(0.999)
+    steady = PPOSettings().resolved(100_000, 8, skilled=False)
+    assert [steady.discount(1, 500, share) for share in (0, 0.25, 1)] == pytest.approx([0.998, 0.995, 0.99])
 
 
 @pytest.mark.parametrize(

@@ -16,15 +16,19 @@ _SHARE_OF_STEP_COST = 0.5  # Below 1, so that ending the episode stays worth whi
 _WITHOUT_STEP_COST = 0.01
 
 
+def is_silent(episodes: Episodes) -> bool:
+    """Whether no action has earned more than another: every reward is the same, and no end cuts them off."""
+    first = episodes.rewards[0]
+    return bool((episodes.rewards == first).all() and (first == 0 or not episodes.terminated.any()))
+
+
 class Curiosity:
     def __init__(self) -> None:
         self.bonus = np.full(1, np.nan)  # The largest. The first rollout sets it.
 
     def added_to(self, rollout: Episodes, features: Features) -> Episodes:
         first = rollout.rewards[0]
-        silent = (rollout.rewards == first).all() and (
-            first == 0 or (first < 0 and not rollout.terminated.any())
-        )
+        silent = first <= 0 and is_silent(rollout)  # A steady gain needs no bettering.
         if np.isnan(self.bonus[0]):
             self.bonus[0] = (-first * _SHARE_OF_STEP_COST or _WITHOUT_STEP_COST) if silent else 0.0
             return rollout  # Nothing is usual yet.

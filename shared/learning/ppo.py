@@ -8,7 +8,7 @@ import numpy as np
 
 from outlearn.data.episodes import Episodes
 from outlearn.learning.adam import Adam
-from outlearn.learning.curiosity import Curiosity
+from outlearn.learning.curiosity import Curiosity, is_silent
 from outlearn.learning.exploration import first_log_std, hold_entropy, scheduled_log_std
 from outlearn.learning.handover import Follower
 from outlearn.learning.recipes import Recipe, along
@@ -80,7 +80,8 @@ class PPO:
         if not self._began_trained[0]:
             rollout = self._curiosity.added_to(rollout, self.policy.features)
         self._replay.add(rollout)
-        gamma = recipe.discount(done / self._steps, self._time_limit.after(rollout))
+        self._time_limit.observe(rollout)
+        gamma = recipe.discount(done / self._steps, self._time_limit.steps, self._time_limit.timeouts)
         if recipe.lr:
             self._normalise(rollout)
 
@@ -110,6 +111,8 @@ class PPO:
 
         centred = advantages - (batch.importance @ advantages) / (batch.importance.sum() + 1e-8)
         advantages = (batch.importance * centred / (advantages.std() + 1e-8)).astype(np.float32)
+        if recipe.critic_averaging and is_silent(batch.episodes):  # A bootstrapping critic invents gains.
+            advantages, restraint = 0 * advantages, 0.0
         term_gradient = self._term and self._term(policy, done, advantages)
         for rows in batch.minibatches(recipe.epochs / recipe.reuse, recipe.batch_size, rng):
             further = term_gradient() if term_gradient else None

@@ -1,4 +1,4 @@
-"""PPO's settings. There are two sets of defaults, chosen by where training starts and never by the task."""
+"""PPO's settings. The defaults depend on the budget and on where training starts, never on the task."""
 
 import math
 from dataclasses import asdict, dataclass, replace
@@ -8,8 +8,9 @@ import numpy as np
 
 from outlearn.settings import setting
 
-RecipeName = Literal["fast", "careful"]
+RecipeName = Literal["fast", "steady", "careful"]
 MIN_HORIZON = 10.0
+SHORT_RUN = 100_000
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Recipe:
     lr: float
     horizon: tuple[float, float]  # 1 / (1 − γ), at the start and at the end.
     horizon_share: tuple[float, float] | None  # But at most this share of the time limit.
-    gae_lambda: float
+    gae_lambda: float  # Of the policy's advantages.
     clip: tuple[float, float]  # For discrete and for continuous actions.
     objective: Literal["clipped", "quadratic"]
     restraint: tuple[float, float]  # The pull back from saturation, for discrete and for continuous actions.
@@ -31,6 +32,7 @@ class Recipe:
     critic_epochs: int
     critic_lr: float
     critic_lambda: float
+    by_timeouts: bool = False  # `horizon_share` is relaxed while under half of the episodes reach the limit.
     critic_end: float = 0.0  # The share of the critic's rate that is left at the end.
     restraint_end: float = 1.0  # Likewise.
     entropy: float = 0.0  # A bonus for discrete actions, falling to 0.
@@ -44,9 +46,11 @@ class Recipe:
     critic_averaging: float | None = None  # Advantages come from an average that follows at this rate.
     averaging: int | None = None  # The saved policy averages the learner over at least this many steps.
 
-    def discount(self, progress: float, time_limit: float) -> float:
+    def discount(self, progress: float, time_limit: float, timeouts: float) -> float:
         """Looking beyond the time limit means guessing at states that are never visited."""
         first, last = self.horizon
+        if self.by_timeouts:
+            time_limit /= min(1.0, 2 * timeouts + 1e-9)
         if self.horizon_share:
             longest = [max(MIN_HORIZON, share * time_limit) for share in self.horizon_share]
             first, last = min(first, longest[0]), min(last, longest[1])
@@ -54,7 +58,7 @@ class Recipe:
 
 
 def fast(steps: int, envs: int) -> Recipe:
-    """For a policy with nothing to lose."""
+    """For a short run from scratch, in which the policy changes too quickly for old steps to help."""
     size = _rollout_size(steps)
     boldness = max(0.2, steps / 150_000)  # A short run has too few updates left to mend a bold one.
     gae_lambda = float(np.interp(steps, (30_000, 100_000), (0.97, 0.95)))  # Nor is its critic as good.
@@ -65,6 +69,17 @@ def fast(steps: int, envs: int) -> Recipe:
         clip=(min(0.8, boldness), min(0.4, boldness)), objective="quadratic", restraint=(0.01, 0.1),
         critic_hidden=(64, 64), critic_memory=8, critic_epochs=24, critic_lr=5e-3,
         critic_lambda=gae_lambda,
+    )  # fmt: skip
+
+
+def steady(steps: int, envs: int) -> Recipe:
+    """For a longer run from scratch: the careful recipe's critic, without its handover."""
+    epochs = int(np.clip(round(24 * math.sqrt(300_000 / max(steps, 1))), 16, 24))
+    return replace(
+        careful(steps, envs), reuse=epochs // 2, memory=16, epochs=epochs,
+        horizon=(100, 500), horizon_share=(0.2, 0.2), by_timeouts=True,
+        gae_lambda=0.85, restraint=(0.02, 0.1), critic_memory=50, critic_epochs=epochs, critic_lambda=0.92,
+        first_entropy=None, warm_up=0, ramp=0, averaging=None,
     )  # fmt: skip
 
 
@@ -86,7 +101,9 @@ def careful(steps: int, envs: int) -> Recipe:
 @dataclass(frozen=True)
 class PPOSettings:
     recipe: RecipeName | None = setting(
-        None, "The defaults for the flags below. Default: fast from scratch, careful from a trained policy."
+        None,
+        "The defaults for the flags below. Default: careful from a trained policy; "
+        "from scratch, fast below 100k steps and otherwise steady.",
     )
     rollout_steps: int | None = setting(None, "Steps in each environment between updates.", low=1)
     reuse: int | None = setting(None, "Rollouts that each update trains on; 1 is textbook PPO.", low=1)
@@ -101,9 +118,13 @@ class PPOSettings:
         None, "Entropy bonus for discrete actions, falling to 0, in place of the pull towards uniform choice."
     )
 
-    def resolved(self, default: RecipeName, steps: int, envs: int) -> Recipe:
-        base = {"fast": fast, "careful": careful}[self.recipe or default](steps, envs)
-        given = {name: value for name, value in asdict(self).items() if value is not None}
+    def resolved(
+        self, steps: int, envs: int, *, skilled: bool, hidden: tuple[int, ...] | None = None
+    ) -> Recipe:
+        """`hidden` is the policy's widths, if the user gave any; they then serve the critic too."""
+        name = self.recipe or ("careful" if skilled else "fast" if steps < SHORT_RUN else "steady")
+        base = {"fast": fast, "steady": steady, "careful": careful}[name](steps, envs)
+        given = {field: value for field, value in asdict(self).items() if value is not None}
         given.pop("recipe", None)
         if self.gamma is not None:
             horizon = 1 / max(1 - given.pop("gamma"), 1e-12)
@@ -114,9 +135,12 @@ class PPOSettings:
             given["critic_lr"] = base.critic_lr * self.lr / base.lr
         if self.epochs is not None:
             given["critic_epochs"] = self.epochs
+            given.setdefault("reuse", max(1, min(base.reuse, self.epochs // 2)))
+        if hidden:
+            given["critic_hidden"] = hidden
         if self.reuse is not None:
-            for name in ("memory", "critic_memory"):
-                given[name] = getattr(base, name) * self.reuse // base.reuse if self.reuse > 1 else 1
+            for field in ("memory", "critic_memory"):
+                given[field] = getattr(base, field) * self.reuse // base.reuse if self.reuse > 1 else 1
         if self.gae_lambda is not None:
             given["critic_lambda"] = self.gae_lambda
         if self.entropy is not None:

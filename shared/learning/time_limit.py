@@ -6,20 +6,29 @@ import numpy as np
 
 from outlearn.data.episodes import Episodes
 
+_EPISODES_REMEMBERED = 30
+
 
 class TimeLimit:
     def __init__(self) -> None:
-        self.state = np.zeros(2, np.int64)  # The longest episode, and the longest that was truncated.
+        # The longest episode, the longest that was truncated, and the recent share that were.
+        self.state = np.zeros(3)
         self._cut: dict[int, int] = {}  # By seed, the age of those that the last rollout left truncated.
 
-    def after(self, rollout: Episodes) -> float:
-        """The limit given one more rollout: infinite, unless the longest episode so far was truncated.
+    @property
+    def steps(self) -> float:
+        """Infinite, unless the longest episode so far was truncated."""
+        return float(self.state[1]) if self.state[0] == self.state[1] > 0 else math.inf
 
-        The end of a rollout truncates episodes too, but those go on in the next one.
-        """
-        ages, seeds = rollout.entries + rollout.lengths, rollout.seeds.tolist()
-        going_on = set(seeds)
-        timeouts = [age for seed, age in self._cut.items() if seed not in going_on]
+    @property
+    def timeouts(self) -> float:
+        return float(self.state[2])
+
+    def observe(self, rollout: Episodes) -> None:
+        """The end of a rollout truncates episodes too, but those go on in the next one."""
+        ages, seeds = rollout.entries + rollout.lengths, set(rollout.seeds.tolist())
+        timeouts = [age for seed, age in self._cut.items() if seed not in seeds]
         self._cut = dict(zip(rollout.seeds[rollout.truncated].tolist(), ages[rollout.truncated], strict=True))
-        np.maximum(self.state, [ages.max(), max(timeouts, default=0)], out=self.state)
-        return float(self.state[1]) if self.state[0] == self.state[1] else math.inf
+        self.state[:2] = np.maximum(self.state[:2], [ages.max(), max(timeouts, default=0)])
+        if ended := len(timeouts) + len(seeds) - len(self._cut):
+            self.state[2] += min(1, ended / _EPISODES_REMEMBERED) * (len(timeouts) / ended - self.state[2])

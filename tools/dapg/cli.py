@@ -53,7 +53,7 @@ def main(
         environment = open_environment(env, *files.envs, run.stored_env)
         with Engine(environment, engine_flags, seed=run.seed, default_envs=DEFAULT_ENVS) as engine:
             start = start_from(run, files, engine.spaces)
-            recipe = settings.resolved("careful" if start.skilled else "fast", steps, engine.envs)
+            recipe = settings.resolved(steps, engine.envs, skilled=start.skilled, hidden=model.hidden)
             term_settings = term_settings.resolved(steps)
             described = {"steps": steps, "envs": engine.envs, **asdict(term_settings), **asdict(recipe)}
             policy = run.begin(start.policy, engine.spec, start.demos.bill, described)
