@@ -1,4 +1,4 @@
-# `make study`: a teacher, ppo, bc, dagger and dapg on two environments, with a report for each.
+# `make study`: a teacher, ppo, bc, dagger, dapg and guide on two environments, with a report for each.
 # The including Makefile defines BIN (the folder of the executables) and SETUP (the stamp of its environment).
 # Each sweep skips what is finished, so an interrupted study goes on.
 # Remove $(STUDY) after changing a learner, or a teacher's budget.
@@ -8,16 +8,19 @@ STUDY_IMAGES ?= docs/images
 SEEDS ?= 0-9
 STUDY_EPISODES ?= 100
 STUDY_CURVE_EPISODES ?= 10
+STUDY_METHODS ?= ppo bc dagger dapg guide
 SWEEP_FLAGS ?=
 
-# Budgets, as whole numbers: steps for teacher, ppo and dapg, and labels for dagger.
+# Budgets, as whole numbers: steps for teacher, ppo, dapg and guide, and labels for dagger.
 CartPole-v1.teacher ?= 50000
 CartPole-v1.ppo ?= 30000
 CartPole-v1.dapg ?= 10000
+CartPole-v1.guide ?= 1000
 CartPole-v1.dagger ?= 200
 LunarLander-v3.teacher ?= 300000
 LunarLander-v3.ppo ?= 200000
 LunarLander-v3.dapg ?= 100000
+LunarLander-v3.guide ?= 20000
 LunarLander-v3.dagger ?= 500
 
 # The returns at which Gymnasium calls these tasks solved.
@@ -25,7 +28,6 @@ CartPole-v1.threshold ?= 475
 LunarLander-v3.threshold ?= 200
 
 study_envs := CartPole-v1 LunarLander-v3
-study_methods := ppo bc dagger dapg
 study_reports := $(study_envs:%=study-%)
 study_first_seed = $(firstword $(subst -, ,$(subst $(study_comma), ,$(SEEDS))))
 study_comma := ,
@@ -34,6 +36,11 @@ study_comma := ,
 study_sweep = $(BIN)/outlearn-sweep --seeds $(SEEDS) --episodes $(STUDY_EPISODES) $(SWEEP_FLAGS) -o $(STUDY)/$*/$1 --
 study_budget = $($*.$1) --eval-every $$((($($*.$1) + 9) / 10)) --eval-episodes $(STUDY_CURVE_EPISODES)
 study_demos = '$(STUDY)/$*/demos/seed-{seed}.h5'
+study_ppo = --env $* --steps $(call study_budget,ppo)
+study_bc = $(study_demos)
+study_dagger = --env $* --expert $< --labels $(call study_budget,dagger)
+study_dapg = $(study_demos) --steps $(call study_budget,dapg)
+study_guide = $(study_demos) --steps $(call study_budget,guide)
 
 .PHONY: study $(study_reports)
 .PRECIOUS: $(STUDY)/%/teacher.zip
@@ -50,9 +57,6 @@ $(STUDY)/%/teacher.zip: | $(SETUP)
 $(study_reports): study-%: $(STUDY)/%/teacher.zip | $(SETUP)
 	$(BIN)/outlearn-eval $< --episodes $(STUDY_EPISODES) -o $(STUDY)/$*/teacher.json >/dev/null
 	$(call study_sweep,demos) collect --env $* --expert $< --episodes 10
-	$(call study_sweep,ppo) ppo --env $* --steps $(call study_budget,ppo)
-	$(call study_sweep,bc) bc $(study_demos)
-	$(call study_sweep,dagger) dagger --env $* --expert $< --labels $(call study_budget,dagger)
-	$(call study_sweep,dapg) dapg $(study_demos) --steps $(call study_budget,dapg)
-	$(BIN)/outlearn-report $(study_methods:%=$(STUDY)/$*/%) --teacher $(STUDY)/$*/teacher.json \
+	$(foreach method,$(STUDY_METHODS),$(call study_sweep,$(method)) $(method) $(study_$(method)) &&) true
+	$(BIN)/outlearn-report $(STUDY_METHODS:%=$(STUDY)/$*/%) --teacher $(STUDY)/$*/teacher.json \
 		--threshold $($*.threshold) $(foreach suffix,html md csv png,-o $(STUDY)/$*/report.$(suffix))

@@ -63,12 +63,14 @@ def test_the_end_of_a_rollout_is_not_taken_for_the_time_limit():
 
 
 def test_the_discount_follows_the_time_limit_unless_it_is_given():
-    chosen, stated = (PPOSettings(gamma=gamma).resolved(1000, 8, skilled=True) for gamma in (None, 0.999))
+    chosen, stated = (
+        PPOSettings(gamma=gamma).resolved(1000, 8, new_policy(), skilled=True) for gamma in (None, 0.999)
+    )
     assert [chosen.discount(0.5, limit, 1) for limit in (math.inf, 200, 2)] == pytest.approx(
         [0.998, 0.99, 0.9]
     )
     assert stated.discount(0.5, 25, 1) == pytest.approx(0.999)
-    steady = PPOSettings().resolved(100_000, 8, skilled=False)
+    steady = PPOSettings().resolved(100_000, 8, new_policy(), skilled=False)
     assert [steady.discount(1, 500, share) for share in (0, 0.25, 1)] == pytest.approx([0.998, 0.995, 0.99])
 
 

@@ -8,20 +8,16 @@ from outlearn.policy.distributions import Categorical
 from outlearn.policy.features import Inputs
 from outlearn.policy.policy import Policy
 
-# Standard deviations, in half-ranges of the action. A new policy starts at the widest, and a trained one at
-# its own, within these. The narrowest are for the whole action, so each of many components gets less.
-WIDEST_STD = math.exp(-0.5)
-NARROWEST_FIRST_STD = 0.25
-NARROWEST_LAST_STD = 0.17
+WIDEST_STD = math.exp(-0.5)  # In half-ranges of the action. A new policy starts here.
 
 
 def first_log_std(policy: Policy) -> np.ndarray:
-    return policy.log_std.clip(_shared_out(NARROWEST_FIRST_STD, policy.log_std), math.log(WIDEST_STD))
+    return policy.log_std.clip(_narrowest(policy.log_std), math.log(WIDEST_STD))
 
 
 def scheduled_log_std(first: np.ndarray, progress: float) -> np.ndarray:
-    """Shrinks by a factor of e over the run, or as far as it may."""
-    return first + progress * (np.maximum(first - 1, _shared_out(NARROWEST_LAST_STD, first)) - first)
+    """Shrinks by a factor of e over the run, but not below half of the narrowest start."""
+    return first + progress * (np.maximum(first - 1, _narrowest(first) - math.log(2)) - first)
 
 
 def hold_entropy(policy: Policy, inputs: Inputs, share: float, sharpest: float) -> None:
@@ -38,5 +34,6 @@ def hold_entropy(policy: Policy, inputs: Inputs, share: float, sharpest: float) 
     policy.network.rescale_outputs(math.exp(high))
 
 
-def _shared_out(std: float, components: np.ndarray) -> float:
-    return math.log(std / math.sqrt(max(components.size, 1)))
+def _narrowest(components: np.ndarray) -> float:
+    """The least log spread to start from. Noise adds up over components: 3 need 0.29, and 28 bear 0.06."""
+    return math.log(min(0.3, 0.62 / max(components.size, 1) ** 0.7))

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from outlearn.policy.policy import Policy
 from outlearn.settings import setting
 
 RecipeName = Literal["fast", "steady", "careful"]
@@ -23,7 +24,7 @@ class Recipe:
     lr: float
     horizon: tuple[float, float]  # 1 / (1 − γ), at the start and at the end.
     horizon_share: tuple[float, float] | None  # But at most this share of the time limit.
-    gae_lambda: float  # Of the policy's advantages.
+    gae_lambda: float  # Without `critic_averaging`, the policy uses the critic's last advantages, and its λ.
     clip: tuple[float, float]  # For discrete and for continuous actions.
     objective: Literal["clipped", "quadratic"]
     restraint: tuple[float, float]  # The pull back from saturation, for discrete and for continuous actions.
@@ -98,6 +99,15 @@ def careful(steps: int, envs: int) -> Recipe:
     )  # fmt: skip
 
 
+def careful_continuous(steps: int, envs: int) -> Recipe:
+    """A Gaussian's old samples go stale sooner, so it leans less on the critic and on the past."""
+    base, size = careful(steps, envs), _rollout_size(steps)
+    return replace(
+        base, memory=max(16, 16_384 // size), epochs=16, horizon=(200, 200), gae_lambda=0.85,
+        critic_memory=max(50, 51_200 // size), critic_epochs=min(20, base.critic_epochs), critic_lambda=0.92,
+    )  # fmt: skip
+
+
 @dataclass(frozen=True)
 class PPOSettings:
     recipe: RecipeName | None = setting(
@@ -119,11 +129,16 @@ class PPOSettings:
     )
 
     def resolved(
-        self, steps: int, envs: int, *, skilled: bool, hidden: tuple[int, ...] | None = None
+        self, steps: int, envs: int, policy: Policy, *, skilled: bool, same_widths: bool = False
     ) -> Recipe:
-        """`hidden` is the policy's widths, if the user gave any; they then serve the critic too."""
+        """With `same_widths`, which is for a user who chose the policy's, the critic gets them too."""
         name = self.recipe or ("careful" if skilled else "fast" if steps < SHORT_RUN else "steady")
-        base = {"fast": fast, "steady": steady, "careful": careful}[name](steps, envs)
+        recipes = {
+            "fast": fast,
+            "steady": steady,
+            "careful": careful_continuous if policy.log_std.size else careful,
+        }
+        base = recipes[name](steps, envs)
         given = {field: value for field, value in asdict(self).items() if value is not None}
         given.pop("recipe", None)
         if self.gamma is not None:
@@ -136,7 +151,7 @@ class PPOSettings:
         if self.epochs is not None:
             given["critic_epochs"] = self.epochs
             given.setdefault("reuse", max(1, min(base.reuse, self.epochs // 2)))
-        if hidden:
+        if same_widths and (hidden := policy.network.layout.hidden):
             given["critic_hidden"] = hidden
         if self.reuse is not None:
             for field in ("memory", "critic_memory"):

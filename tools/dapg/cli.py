@@ -12,9 +12,9 @@ from outlearn.envs.environment import EnvFlags, open_environment
 from outlearn.learning.ppo import PPO
 from outlearn.learning.recipes import PPOSettings
 from outlearn.rollout.engine import Engine, EngineFlags
-from outlearn.tools.dapg.start import start_from
 from outlearn.tools.dapg.term import DemonstrationTerm, TermSettings
 from outlearn.training.curve import CurveFlags
+from outlearn.training.demonstrated import start_from
 from outlearn.training.reinforcement import DEFAULT_ENVS, reinforce
 from outlearn.training.run import RunFlags, training_run
 from outlearn.training.start import ModelFlags
@@ -52,10 +52,14 @@ def main(
         files = read_demos(demos, reading)
         environment = open_environment(env, *files.envs, run.stored_env)
         with Engine(environment, engine_flags, seed=run.seed, default_envs=DEFAULT_ENVS) as engine:
-            start = start_from(run, files, engine.spaces)
-            recipe = settings.resolved(steps, engine.envs, skilled=start.skilled, hidden=model.hidden)
+            policy = run.starting_policy(engine.spaces)
+            data = files.conformed(engine.spaces, policy.observed)
+            start = start_from(run, policy, data, engine.spaces)
+            recipe = settings.resolved(
+                steps, engine.envs, policy, skilled=start.skilled, same_widths=bool(model.hidden)
+            )
             term_settings = term_settings.resolved(steps)
             described = {"steps": steps, "envs": engine.envs, **asdict(term_settings), **asdict(recipe)}
-            policy = run.begin(start.policy, engine.spec, start.demos.bill, described)
-            term = DemonstrationTerm(start.demos.episodes, start.noise, term_settings, run.seed)
+            policy = run.begin(start.policy, engine.spec, data.bill, described)
+            term = DemonstrationTerm(data.episodes, start.noise, term_settings, run.seed)
             return reinforce(run, engine, PPO(policy, recipe, steps, run.seed, term), steps, curve)

@@ -13,11 +13,12 @@ from outlearn.data.reader import ReadFlags, read_demos
 from outlearn.envs.environment import EnvFlags, open_environment
 from outlearn.rollout.engine import Engine, EngineFlags
 from outlearn.tools.guide.guide import Guide
+from outlearn.tools.guide.modellable import check_modellable
 from outlearn.tools.guide.saves import restore, state_of
 from outlearn.tools.guide.settings import GuideSettings, Plan
-from outlearn.tools.guide.start import start_from
 from outlearn.tools.guide.trials import Trials
 from outlearn.training.curve import Curve, CurveFlags
+from outlearn.training.demonstrated import start_from
 from outlearn.training.run import Run, RunFlags, training_run
 from outlearn.training.start import ModelFlags
 
@@ -55,11 +56,18 @@ def main(
         files = read_demos(demos, reading)
         environment = open_environment(env, *files.envs, run.stored_env)
         with Engine(environment, engine_flags, seed=run.seed, default_envs=1) as engine:
-            start = start_from(run, files, engine.spaces)
-            episodes, bill = (start.demos.episodes, start.demos.bill) if start.demos else (None, Bill())
-            plan = settings.resolved(steps, episodes.steps if episodes else 0, start.skilled)
-            run.begin(start.policy, engine.spec, bill, {"envs": engine.envs, **asdict(plan)})
-            guide = Guide(start.policy, episodes, plan, run.seed)
+            policy, skilled = run.starting_policy(engine.spaces), run.init is not None
+            check_modellable(engine.spaces, policy)
+            data = files.conformed(engine.spaces, policy.observed) if demos else None
+            if not skilled and data and data.episodes.labelled.any():
+                start = start_from(run, policy, data, engine.spaces)
+                policy, skilled = start.policy, start.skilled
+            elif not skilled:
+                policy = run.starting_policy(engine.spaces, "relu")
+            episodes, bill = (data.episodes, data.bill) if data else (None, Bill())
+            plan = settings.resolved(steps, episodes.steps if episodes else 0, skilled)
+            run.begin(policy, engine.spec, bill, {"envs": engine.envs, **asdict(plan)})
+            guide = Guide(policy, episodes, plan, run.seed)
             if run.saved:
                 restore(guide, run.saved.learner)
             _train(run, guide, engine, plan, curve)

@@ -60,7 +60,7 @@ def _recipe(plan: Plan, lr: float, entropy: float, size: int, warm_up: int) -> R
     horizon = 1 / max(1 - plan.gamma, 1e-12)
     return Recipe(
         rollout_steps=size, batch_size=min(512, math.ceil(size / 8)), reuse=1, memory=1, epochs=2, lr=lr,
-        horizon=(horizon, horizon), horizon_share=None, gae_lambda=0.85,
+        horizon=(horizon, horizon), horizon_share=None, gae_lambda=0.95,
         clip=(0.3, 0.3), objective="clipped", restraint=(0.003, 0.1), entropy_held=(entropy, entropy),
         critic_hidden=(64, 64), critic_memory=1, critic_epochs=4, critic_lr=3e-3, critic_lambda=0.95,
         critic_end=0.3, warm_up=warm_up,

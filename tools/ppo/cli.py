@@ -43,7 +43,10 @@ def main(
     with training_run("ppo", output, [], model, run_flags) as run:
         environment = open_environment(env, run.stored_env)
         with Engine(environment, engine_flags, seed=run.seed, default_envs=DEFAULT_ENVS) as engine:
-            recipe = settings.resolved(steps, engine.envs, skilled=run.init is not None, hidden=model.hidden)
+            policy = run.starting_policy(engine.spaces, "relu")
+            recipe = settings.resolved(
+                steps, engine.envs, policy, skilled=run.init is not None, same_widths=bool(model.hidden)
+            )
             described = {"steps": steps, "envs": engine.envs, **asdict(recipe)}
-            policy = run.begin(run.starting_policy(engine.spaces, "relu"), engine.spec, Bill(), described)
+            policy = run.begin(policy, engine.spec, Bill(), described)
             return reinforce(run, engine, PPO(policy, recipe, steps, run.seed), steps, curve)
