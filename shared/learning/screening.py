@@ -88,7 +88,8 @@ def _verdict(calibrated: np.ndarray, decisive: np.ndarray, owners: np.ndarray, c
         return np.ones_like(misses)
     # Where the trial predicts no episode well, as with states that occur only once, a miss proves nothing.
     others = misses[owners][misses[owners] < 1]
-    trial_works = len(others) > 0 and others.mean() <= _MAX_MISSES
+    # It works if it predicts the other episodes well, or if a clear gap parts them from the random ones.
+    trial_works = len(others) > 0 and (others.mean() <= _MAX_MISSES or others.max() <= _MAX_SLIPS)
     ignored = (misses == 1) & (np.bincount(owners, minlength=count) >= _MIN_LABELS_TO_IGNORE) & trial_works
     # Slips among good labels are judged by the calibrated odds, so that a stochastic expert stays stochastic.
     rest = ~ignored[owners]
