@@ -11,7 +11,7 @@ from outlearn.data.episodes import Episodes
 from outlearn.envs.spaces import Spaces
 from outlearn.files.checkpoint import read_checkpoint
 from outlearn.learning.cloning import CloneSettings, Cloning
-from outlearn.learning.screening import screen
+from outlearn.learning.screening import _verdict, screen
 from outlearn.policy.policy import Policy
 
 SIDES = ["--env", f"{ENVS}:Sides"]
@@ -110,3 +110,10 @@ def test_labels_that_can_only_be_memorised_are_all_kept():
     actions[:120] = np.arange(120) % 2  # A little of it looks predictable.
     policy = fitted(states, actions, [40] * 10, spaces.Discrete(4), updates=500)
     assert (policy(states) == actions).all()
+
+
+def test_random_episodes_are_ignored_when_a_gap_parts_them_from_ones_that_are_hard_to_predict():
+    owners = np.repeat(np.arange(6), 200)
+    hits = np.arange(1200) % 200 < np.where(owners < 2, 125, 50)  # Among four actions, chance is a quarter.
+    decisive = np.where(hits, np.log(4), -30.0)
+    assert (_verdict(decisive, decisive, owners, 6) == 1).tolist() == [False] * 2 + [True] * 4
