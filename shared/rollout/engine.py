@@ -84,6 +84,5 @@ class Engine:
         return Rollout(
             concatenate(part.episodes for part in parts) if len(parts) > 1 else parts[0].episodes,
             [total for part in parts for total in part.returns],
-            [length for part in parts for length in part.lengths],
             max(part.next_episode for part in parts),
         )

@@ -25,7 +25,6 @@ ENDLESS_STEPS = 100_000  # With no time limit, an episode this long is taken for
 class Rollout:
     episodes: Episodes  # Those still running are cut short, and marked as truncated.
     returns: list[float]  # Of the episodes that ended, over their whole length; per agent in a team.
-    lengths: list[int]
     next_episode: int  # Above the index of every training episode begun so far.
 
 
@@ -103,7 +102,7 @@ class Stepper:
             if quotas[index] and index not in self._training:
                 self._training[index] = self._new_lane()
         pieces: dict[int, list[list[Track]]] = {index: [] for index in self._indices}
-        ended: dict[int, list[tuple[float, int]]] = {index: [] for index in self._indices}
+        ended: dict[int, list[float]] = {index: [] for index in self._indices}
         for step in range(quotas[self._indices.start]):
             active = {index: self._training[index] for index, quota in quotas.items() if step < quota}
             for index, lane in active.items():
@@ -116,13 +115,11 @@ class Stepper:
                 if not lane.live or step + 1 == quotas[index]:
                     pieces[index].append(lane.cut())
                     if not lane.live:
-                        ended[index].append((lane.reward / lane.agent_count, lane.steps))
+                        ended[index].append(lane.reward / lane.agent_count)
         if joint_episodes := [piece for lane_pieces in pieces.values() for piece in lane_pieces]:
-            outcomes = [outcome for lane_outcomes in ended.values() for outcome in lane_outcomes]
             yield Rollout(
                 pack(joint_episodes, self._spaces, keep=True),
-                [total for total, _ in outcomes],
-                [length for _, length in outcomes],
+                [total for totals in ended.values() for total in totals],
                 max(self._next_index.values()) - self._total + 1,
             )
 

@@ -98,7 +98,7 @@ class Ledger:
         counted, beyond = self._meter.read(), self._under_way["beyond"]
         steps = self._under_way["at_most"] if counted is None else counted
         if self._strays:
-            self.add_leg(Rollout(concatenate(map(self._one_step, self._strays)), [], [], beyond), steps, [])
+            self.add_leg(Rollout(concatenate(map(self._one_step, self._strays)), [], beyond), steps, [])
         else:
             self._enter("steps", steps=steps, next_episode=beyond)
 
