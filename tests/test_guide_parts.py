@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from outlearn.data.episodes import Episodes
 from outlearn.envs.spaces import Spaces
 from outlearn.policy.policy import Policy
-from outlearn.tools.guide.imagination import foresee, practise
+from outlearn.tools.guide.imagination import Practice, foresee
 from outlearn.tools.guide.model import Model
 from outlearn.tools.guide.referee import Referee
+from outlearn.tools.guide.settings import GuideSettings
 from outlearn.tools.guide.states import Coding, Transitions
 from outlearn.tools.guide.tether import Tether
 
@@ -60,6 +61,11 @@ def model():
     model = Model(coding, 2, rng())
     model.fit(Transitions.of(walks(), coding), 500, rng())
     return model
+
+
+def practice(model, episodes, lanes, **settings):
+    plan = GuideSettings(gamma=0.99, **settings).resolved(1000, 0, skilled=True)
+    return Practice(model, Transitions.of(episodes, model.coding), plan, lanes)
 
 
 def always(action):
@@ -117,11 +123,20 @@ def test_errors_on_fresh_data_expose_a_world_that_has_changed(model):
     assert usual["state_error"] < 0.3 and reversed_["state_error"] > 1
 
 
-def test_cautious_practice_stops_and_is_fined_where_the_data_ends(model):
-    start = np.array([[-0.55, 0]])
-    bold, mild, stern = (practise(model, always(0), start, 99, 0.99, stake, rng())[0] for stake in (0, 1, 11))
-    assert bold.lengths[0] == 99 and mild.lengths[0] < 40 and not mild.terminated[0]
-    assert stern.returns[0] <= mild.returns[0] - 10
+def test_cautious_practice_ends_and_forfeits_where_the_data_ends(model):
+    bold, mild, stern = (
+        practice(model, walks(), 5, caution=caution).play(always(0), 99, rng())[0] for caution in (0, 1, 3)
+    )
+    assert (bold.lengths == 99).all() and not bold.terminated.any()
+    assert (mild.lengths < 60).all() and mild.terminated.all()
+    assert (stern.returns < mild.returns - 1).all()
+
+
+def test_an_imagined_episode_goes_on_from_piece_to_piece_until_it_ends(model):
+    pieces = practice(model, walks(), 40, caution=0)
+    first, second = (pieces.play(always(1), 4, rng(seed))[0] for seed in (0, 1))
+    goes_on = (second.observations[""][second.starts] == first.final_observations[""]).all(axis=1)
+    assert (goes_on == ~first.terminated).all() and 0 < goes_on.sum() < 40
 
 
 def test_rewards_for_progress_are_shaped_away_and_change_no_comparison():
@@ -138,11 +153,13 @@ def test_rewards_for_progress_are_shaped_away_and_change_no_comparison():
     model.fit(Transitions.of(episodes, coding), 200, rng())
     near, far = model.potentials(np.array([[0.1, 0], [0, -0.6]]))
     assert near - far == pytest.approx(0.5, abs=0.05)
-    shaped, _ = practise(model, new_policy(), paths[:, 5], 5, 0.99, 0, rng())
-    plain = foresee(model, new_policy(), paths[:, 5], 5, True, rng())
+    pieces = practice(model, episodes, 40, caution=0)
+    starts = pieces.play(new_policy(), 5, rng())[0].final_observations[""]
+    shaped, _ = pieces.play(new_policy(), 5, rng(1))
+    plain = foresee(model, new_policy(), starts, 5, True, rng(1))
     assert shaped.rewards.std() < 0.3 * plain.rewards.std() and (shaped.lengths == 5).all()
     gains = (shaped.rewards - plain.rewards).reshape(-1, 5) @ 0.99 ** np.arange(5)
-    ends = model.potentials(paths[:, 5]) - 0.99**5 * model.potentials(plain.final_observations[""])
+    ends = model.potentials(starts) - 0.99**5 * model.potentials(plain.final_observations[""])
     np.testing.assert_allclose(gains, ends, atol=1e-4)
 
 

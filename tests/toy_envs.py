@@ -40,7 +40,7 @@ class Counter(gym.Env):
     def step(self, action):
         assert self.action_space.contains(action) and self.buffer[0] < self.this_length
         time.sleep(self.delay) if self.delay else None
-        reward = float(action)
+        reward = float(np.sum(action))
         if tally("COUNT_STEPS") == self.fault_at and self.fault:
             if self.fault == "raise":
                 raise RuntimeError("the motor overheated")
@@ -51,6 +51,12 @@ class Counter(gym.Env):
         self.buffer += 1
         over = bool(self.buffer[0] == self.this_length)
         return self.buffer, reward, over, False, {"success": action == 1} if over else {}
+
+
+class Dial(Counter):
+    """The action is a number from 0 to 1, and earns that much."""
+
+    action_space = spaces.Box(0, 1, (1,), np.float32)
 
 
 class OnlyOne(Counter):

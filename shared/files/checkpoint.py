@@ -20,7 +20,7 @@ from outlearn.files.kinds import Kind, expect
 from outlearn.files.versions import check_version, describing_damage, naming
 from outlearn.policy.critic import Critic
 from outlearn.policy.distributions import Gaussian, distribution_for
-from outlearn.policy.features import Features
+from outlearn.policy.features import Features, Inputs
 from outlearn.policy.moments import Moments
 from outlearn.policy.network import Layout, Network
 from outlearn.policy.policy import Policy
@@ -95,16 +95,18 @@ def unpack(metadata: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Che
         {name: Moments.from_array(arrays[f"normaliser.{name}"]) for name in features.moments}
     )
 
-    def network(role: str) -> Network:
+    def network(role: str, example: Inputs) -> Network:
         stored = dict(metadata["networks"][role])
-        layout = Layout.reading(features.example(), tuple(stored.pop("hidden")), **stored)
+        layout = Layout.reading(example, tuple(stored.pop("hidden")), **stored)
         parts = [arrays[f"{role}.{name}"].reshape(shape).ravel() for name, shape in layout.shapes.items()]
         return Network(layout, np.concatenate(parts, dtype=np.float32))
 
     units = arrays["action_units"] if isinstance(spaces.action, Box) else None
-    policy = Policy(spaces, features, distribution_for(spaces.action, units), network("actor"))
+    actor = network("actor", features.example())
+    policy = Policy(spaces, features, distribution_for(spaces.action, units), actor)
     if "critic" in metadata["networks"]:
-        policy.critic = Critic(network("critic"), Moments.from_array(arrays["critic_returns"]))
+        embedded = Inputs(np.zeros((1, policy.network.layout.width)))
+        policy.critic = Critic(network("critic", embedded), Moments.from_array(arrays["critic_returns"]))
     return Checkpoint(
         policy,
         str(metadata["method"]),

@@ -35,7 +35,11 @@ def surrogate_weights(ratio: np.ndarray, advantages: np.ndarray, clip: float, ob
 
 
 class PPO:
-    """Improves `policy` in place. `explorer` takes the steps; it is the same unless the recipe averages."""
+    """Improves `policy` in place.
+
+    `explorer` learns and takes the steps, `candidate` is its average, and `policy` the candidate last
+    adopted. Where the recipe has no averaging or no checks, they are the same object.
+    """
 
     def __init__(
         self, policy: Policy, recipe: Recipe, steps: int, seed: int, term: Term | None = None
@@ -44,10 +48,11 @@ class PPO:
         self.policy, self.recipe, self._steps, self._seed, self._term = policy, recipe, steps, seed, term
         self._began_trained = np.array([any(each.count for each in policy.features.moments.values())])
         policy.critic = policy.critic or new_critic(
-            policy.features, recipe.critic_hidden, generator(seed, "critic")
+            policy.network.layout.width, recipe.critic_hidden, generator(seed, "critic")
         )
         policy.critic.network.device = policy.network.device
-        self.explorer = replace(policy, network=policy.network.copy()) if recipe.averaging else policy
+        self.candidate = _twin(policy) if recipe.checks else policy
+        self.explorer = _twin(policy) if recipe.averaging else self.candidate
         self._first_log_std = first_log_std(policy)
         self.explorer.log_std[:] = self._first_log_std
         self._optimiser = Adam(self.explorer.network)
@@ -64,6 +69,7 @@ class PPO:
             **{f"actor.{name}": array for name, array in self._optimiser.state.items()},
             **{f"critic.{name}": array for name, array in self._values.optimiser.state.items()},
             "explorer": self.explorer.network.parameters,
+            "candidate": self.candidate.network.parameters,
             "steady_critic": self._values.steady.network.parameters,
             "first_log_std": self._first_log_std,
             "brake": self._brake,
@@ -88,25 +94,27 @@ class PPO:
         batch, estimate = self._values.fit(self._replay, gamma, done / self._steps, warming_up, rng)
         figures = {"explained_variance": estimate.explained_variance}
         if not warming_up:
-            if recipe.critic_averaging:
+            if recipe.critic_averaging or recipe.gae_lambda != recipe.critic_lambda:
                 batch = self._replay.draw(recipe.reuse, recipe.memory, rng)
                 estimate = batch.estimate(self._values.steady, gamma, recipe.gae_lambda, recipe.corrected)
             ramp = min(1.0, (done + rollout.steps - recipe.warm_up) / max(recipe.ramp, 1))
             figures |= self._improve(batch, estimate.advantages, done, ramp, rng)
-        self._explore(batch, done, warming_up)
+        self._explore(batch, done)
         if self._follower:
             share = self._follower.share(done, rollout.steps, returns)
-            self.policy.network.move_towards(self.explorer.network, 1.0 if warming_up else share)
+            self.candidate.network.move_towards(self.explorer.network, 1.0 if warming_up else share)
         return figures
+
+    def adopt(self) -> None:
+        self.policy.network.parameters[:] = self.candidate.network.parameters
 
     def _improve(
         self, batch: Batch, advantages: np.ndarray, done: int, ramp: float, rng: np.random.Generator
     ) -> dict[str, float]:
         policy, recipe, left = self.explorer, self.recipe, 1 - done / self._steps
-        continuous = bool(policy.log_std.size)
-        rate, clip = recipe.lr * ramp * left * float(self._brake[0]), recipe.clip[continuous]
-        entropy = 0.0 if continuous else recipe.entropy * left
-        restraint = recipe.restraint[continuous] * along((recipe.restraint_end, 1), left)
+        rate, clip = recipe.lr * ramp * left * float(self._brake[0]), recipe.clip
+        entropy = recipe.entropy * left
+        restraint = recipe.restraint * along((recipe.restraint_end, 1), left)
         target_kl = (recipe.target_kl or math.inf) * max(1, policy.log_std.size / 4) * left
 
         centred = advantages - (batch.importance @ advantages) / (batch.importance.sum() + 1e-8)
@@ -139,18 +147,20 @@ class PPO:
         features = self.policy.features
         before = features.vector_scales()
         features.observe(rollout.observations, images=not self._began_trained[0])
+        networks = [self.policy.network] if self.recipe.checks else []  # It must stay what was checked.
         if self._began_trained[0]:
-            actors = [self.policy.network, *([self.explorer.network] if self.recipe.averaging else [])]
-            for network in (*actors, *self._values.networks):
-                network.rescale_inputs(before, features.vector_scales())
+            networks += [self.candidate.network, self.explorer.network, *self._values.networks]
+        for network in dict.fromkeys(networks):
+            network.rescale_inputs(before, features.vector_scales())
 
-    def _explore(self, batch: Batch, done: int, warming_up: bool) -> None:
-        recipe, explorer, progress = self.recipe, self.explorer, done / self._steps
-        explorer.log_std[:] = scheduled_log_std(self._first_log_std, progress)
-        if explorer.log_std.size or not recipe.lr:
-            return
-        sample = batch.inputs[:: max(1, len(batch) // 1024)]
-        if done == 0 and recipe.first_entropy:
+    def _explore(self, batch: Batch, done: int) -> None:
+        recipe, explorer = self.recipe, self.explorer
+        explorer.log_std[:] = scheduled_log_std(self._first_log_std, done / self._steps)
+        if done == 0 and recipe.first_entropy and recipe.lr and not explorer.log_std.size:
+            sample = batch.inputs[:: max(1, len(batch) // 1024)]
             hold_entropy(explorer, sample, recipe.first_entropy, sharpest=1)
-        elif recipe.entropy_held and (done == 0 or not warming_up):
-            hold_entropy(explorer, sample, along(recipe.entropy_held, progress), sharpest=7 if done else 1)
+
+
+def _twin(policy: Policy) -> Policy:
+    """A policy with weights of its own, and the same normaliser and critic."""
+    return replace(policy, network=policy.network.copy())

@@ -24,10 +24,10 @@ class Recipe:
     lr: float
     horizon: tuple[float, float]  # 1 / (1 − γ), at the start and at the end.
     horizon_share: tuple[float, float] | None  # But at most this share of the time limit.
-    gae_lambda: float  # Without `critic_averaging`, the policy uses the critic's last advantages, and its λ.
-    clip: tuple[float, float]  # For discrete and for continuous actions.
+    gae_lambda: float
+    clip: float
     objective: Literal["clipped", "quadratic"]
-    restraint: tuple[float, float]  # The pull back from saturation, for discrete and for continuous actions.
+    restraint: float  # The pull back from saturation.
     critic_hidden: tuple[int, ...]
     critic_memory: int
     critic_epochs: int
@@ -37,7 +37,6 @@ class Recipe:
     critic_end: float = 0.0  # The share of the critic's rate that is left at the end.
     restraint_end: float = 1.0  # Likewise.
     entropy: float = 0.0  # A bonus for discrete actions, falling to 0.
-    entropy_held: tuple[float, float] | None = None  # Or the entropy itself, as a share of the largest.
     corrected: bool = False  # V-trace's corrections for the age of a rollout.
     # The handover from a policy that is already good.
     first_entropy: float | None = None  # A discrete policy is softened to this share of the largest entropy.
@@ -46,6 +45,8 @@ class Recipe:
     target_kl: float | None = None  # Of one update, falling to 0. The rate is lowered to keep within it.
     critic_averaging: float | None = None  # Advantages come from an average that follows at this rate.
     averaging: int | None = None  # The saved policy averages the learner over at least this many steps.
+    # From this share of the run on, at most that share of the steps checks what is to be saved.
+    checks: tuple[float, float] | None = None
 
     def discount(self, progress: float, time_limit: float, timeouts: float) -> float:
         """Looking beyond the time limit means guessing at states that are never visited."""
@@ -58,7 +59,7 @@ class Recipe:
         return float(1 - 1 / (first ** (1 - progress) * last**progress))
 
 
-def fast(steps: int, envs: int) -> Recipe:
+def fast(steps: int, envs: int, continuous: bool) -> Recipe:
     """For a short run from scratch, in which the policy changes too quickly for old steps to help."""
     size = _rollout_size(steps)
     boldness = max(0.2, steps / 150_000)  # A short run has too few updates left to mend a bold one.
@@ -67,44 +68,44 @@ def fast(steps: int, envs: int) -> Recipe:
         rollout_steps=max(1, size // envs), batch_size=max(256, size // 4),
         reuse=8, memory=8, epochs=16, lr=1.5e-3,
         horizon=(100, 500), horizon_share=(0.25, 1.0), gae_lambda=gae_lambda,
-        clip=(min(0.8, boldness), min(0.4, boldness)), objective="quadratic", restraint=(0.01, 0.1),
+        clip=min(0.4 if continuous else 0.8, boldness), objective="quadratic",
+        restraint=0.1 if continuous else 0.01,
         critic_hidden=(64, 64), critic_memory=8, critic_epochs=24, critic_lr=5e-3,
         critic_lambda=gae_lambda,
     )  # fmt: skip
 
 
-def steady(steps: int, envs: int) -> Recipe:
+def steady(steps: int, envs: int, continuous: bool) -> Recipe:
     """For a longer run from scratch: the careful recipe's critic, without its handover."""
     epochs = int(np.clip(round(24 * math.sqrt(300_000 / max(steps, 1))), 16, 24))
     return replace(
-        careful(steps, envs), reuse=epochs // 2, memory=16, epochs=epochs,
+        careful(steps, envs, continuous), reuse=epochs // 2, memory=16, epochs=epochs,
         horizon=(100, 500), horizon_share=(0.2, 0.2), by_timeouts=True,
-        gae_lambda=0.85, restraint=(0.02, 0.1), critic_memory=50, critic_epochs=epochs, critic_lambda=0.92,
-        first_entropy=None, warm_up=0, ramp=0, averaging=None,
+        gae_lambda=0.85, restraint=0.1 if continuous else 0.02,
+        critic_memory=50, critic_epochs=epochs, critic_lambda=0.92,
+        first_entropy=None, warm_up=0, ramp=0, averaging=None, checks=(0.7, 0.04) if continuous else None,
     )  # fmt: skip
 
 
-def careful(steps: int, envs: int) -> Recipe:
+def careful(steps: int, envs: int, continuous: bool) -> Recipe:
     """For a skilled policy. What is left to gain is small beside the noise, so the critic must be exact."""
     size = _rollout_size(steps)
     effort = min(1.0, math.sqrt(100_000 / max(steps, 1)))  # Where steps are plentiful, each needs less.
-    return Recipe(
+    base = Recipe(
         rollout_steps=max(1, size // envs), batch_size=max(256, size // 4),
         reuse=12, memory=32_768 // size, epochs=max(16, round(36 * effort)), lr=2e-3,
         horizon=(500, 500), horizon_share=(0.5, 0.5), gae_lambda=0.7,
-        clip=(0.3, 0.3), objective="clipped", restraint=(0.03, 0.0), restraint_end=0.33,
+        clip=0.3, objective="clipped", restraint=0.03, restraint_end=0.33,
         critic_hidden=(128, 128), critic_memory=102_400 // size, critic_epochs=max(16, round(48 * effort)),
         critic_lr=6e-3, critic_lambda=0.85, critic_end=0.2, corrected=True,
         first_entropy=0.4, warm_up=5000, ramp=6000, target_kl=0.04, critic_averaging=0.005, averaging=4000,
     )  # fmt: skip
-
-
-def careful_continuous(steps: int, envs: int) -> Recipe:
-    """A Gaussian's old samples go stale sooner, so it leans less on the critic and on the past."""
-    base, size = careful(steps, envs), _rollout_size(steps)
-    return replace(
+    if not continuous:
+        return base
+    return replace(  # A Gaussian's old samples go stale sooner, so it leans less on the critic and the past.
         base, memory=max(16, 16_384 // size), epochs=16, horizon=(200, 200), gae_lambda=0.85,
         critic_memory=max(50, 51_200 // size), critic_epochs=min(20, base.critic_epochs), critic_lambda=0.92,
+        restraint=0.0, checks=(0.4, 0.12),
     )  # fmt: skip
 
 
@@ -133,19 +134,13 @@ class PPOSettings:
     ) -> Recipe:
         """With `same_widths`, which is for a user who chose the policy's, the critic gets them too."""
         name = self.recipe or ("careful" if skilled else "fast" if steps < SHORT_RUN else "steady")
-        recipes = {
-            "fast": fast,
-            "steady": steady,
-            "careful": careful_continuous if policy.log_std.size else careful,
-        }
-        base = recipes[name](steps, envs)
+        continuous = bool(policy.log_std.size)
+        base = {"fast": fast, "steady": steady, "careful": careful}[name](steps, envs, continuous)
         given = {field: value for field, value in asdict(self).items() if value is not None}
         given.pop("recipe", None)
         if self.gamma is not None:
             horizon = 1 / max(1 - given.pop("gamma"), 1e-12)
             given |= {"horizon": (horizon, horizon), "horizon_share": None}
-        if self.clip is not None:
-            given["clip"] = (self.clip, self.clip)
         if self.lr is not None:
             given["critic_lr"] = base.critic_lr * self.lr / base.lr
         if self.epochs is not None:
@@ -159,7 +154,7 @@ class PPOSettings:
         if self.gae_lambda is not None:
             given["critic_lambda"] = self.gae_lambda
         if self.entropy is not None:
-            given["restraint"] = (0.0, base.restraint[1])
+            given |= {"entropy": 0.0} if continuous else {"restraint": 0.0}
         return replace(base, **given)
 
 

@@ -21,7 +21,8 @@ MAX_IMPORTANCE = 2.0
 class Batch:
     episodes: Episodes
     inputs: Inputs
-    final_inputs: Inputs
+    embedded: Inputs  # The same, as the critic reads them.
+    final_embedded: Inputs
     targets: np.ndarray
     following: np.ndarray
     log_prob: np.ndarray  # Under the policy as it is now, which is the centre of the trust region.
@@ -32,8 +33,8 @@ class Batch:
 
     def estimate(self, critic: Critic, gamma: float, gae_lambda: float, corrected: bool) -> "Estimate":
         """GAE, or with `corrected` V-trace (Espeholt et al. 2018), which cuts traces at outdated actions."""
-        values = critic.values(self.inputs)
-        errors = td_errors(self.episodes, values, critic.values(self.final_inputs), gamma)
+        values = critic.values(self.embedded)
+        errors = td_errors(self.episodes, values, critic.values(self.final_embedded), gamma)
         credit = np.minimum(self.importance, 1.0) if corrected else np.ones(len(self))
         advantages = discounted_sums(errors, self.following, gamma * gae_lambda * credit[self.following])
         return Estimate(values, advantages, values + credit * advantages)
@@ -91,8 +92,8 @@ class Replay:
             policy.features.encode(episodes.observations),
             policy.distribution.targets(episodes.labels),
         )
-        log_prob = policy.log_prob(inputs, targets)
+        log_prob = policy.log_prob(embedded := policy.network.embed(inputs), targets)
         log_ratio = log_prob - np.concatenate([self._rollouts[index][1] for index in chosen])
         importance = np.exp(np.minimum(log_ratio, math.log(MAX_IMPORTANCE)))
-        final_inputs = policy.features.encode(episodes.final_observations)
-        return Batch(episodes, inputs, final_inputs, targets, successors(episodes), log_prob, importance)
+        final = policy.network.embed(policy.features.encode(episodes.final_observations))
+        return Batch(episodes, inputs, embedded, final, targets, successors(episodes), log_prob, importance)

@@ -9,7 +9,6 @@ from outlearn.learning.adam import Adam
 from outlearn.learning.recipes import Recipe, along
 from outlearn.learning.replay import Batch, Estimate, Replay
 from outlearn.policy.critic import Critic
-from outlearn.policy.features import Features
 from outlearn.policy.moments import Moments
 from outlearn.policy.network import Layout, Network
 
@@ -17,8 +16,8 @@ _WARM_UP_LAMBDA = 0.97  # A new critic has nothing to bootstrap from.
 _SCALE_MEMORY = 9  # The scale of returns follows about this many batches.
 
 
-def new_critic(features: Features, hidden: tuple[int, ...], rng: np.random.Generator) -> Critic:
-    layout = Layout.reading(features.example(), hidden, 1, activation="relu")
+def new_critic(inputs: int, hidden: tuple[int, ...], rng: np.random.Generator) -> Critic:
+    layout = Layout(inputs, (), hidden, 1, activation="relu")
     return Critic(Network.initialised(layout, rng, output_gain=0.1), Moments.empty(1))
 
 
@@ -32,7 +31,7 @@ class ValueFit:
 
     @property
     def networks(self) -> list[Network]:
-        return list({id(network): network for network in (self.critic.network, self._average)}.values())
+        return list(dict.fromkeys([self.critic.network, self._average]))
 
     @property
     def steady(self) -> Critic:
@@ -61,7 +60,7 @@ class ValueFit:
         self._rescale(returns)
         targets = self.critic.standardise(returns)[:, None]
         for rows in batch.minibatches(passes, self._recipe.batch_size, rng):
-            outputs, backward = network.forward(batch.inputs[rows])
+            outputs, backward = network.forward(batch.embedded[rows])
             backward((outputs - targets[rows]) / len(rows))
             self.optimiser.step(rate)
             if share := self._recipe.critic_averaging:
@@ -70,7 +69,7 @@ class ValueFit:
     def _level(self, batch: Batch, returns: np.ndarray) -> None:
         """Where no hidden unit responds, only the last bias can learn, and gradient steps would take ages."""
         for network in self.networks:
-            residuals = self.critic.standardise(returns) - network.predict(batch.inputs)[:, 0]
+            residuals = self.critic.standardise(returns) - network.predict(batch.embedded)[:, 0]
             network.rescale_outputs(1.0, float(residuals.mean()))
 
     def _rescale(self, returns: np.ndarray) -> None:

@@ -12,6 +12,8 @@ from outlearn.machine import cores
 from outlearn.policy.features import Inputs
 from outlearn.policy.network import Backward, Layout, Network, convolutions, dense_layers
 
+_PIECE = 256
+
 
 def check_device(device: str) -> None:
     try:
@@ -28,6 +30,17 @@ def outputs_of(
     images: Sequence[torch.Tensor],
     image_scales: Sequence[tuple[float, float]],
 ) -> torch.Tensor:
+    joined = _embed(layout, views, vector, images, image_scales)
+    return dense_layers(torch, layout.dense(views), joined, layout.activation)[-1]
+
+
+def _embed(
+    layout: Layout,
+    views: Mapping[str, torch.Tensor],
+    vector: torch.Tensor,
+    images: Sequence[torch.Tensor],
+    image_scales: Sequence[tuple[float, float]],
+) -> torch.Tensor:
     parts = [vector]
     for index, (image, (mean, spread)) in enumerate(zip(images, image_scales, strict=True)):
         values = image.to(torch.float32, memory_format=torch.channels_last, copy=True).sub_(mean).div_(spread)
@@ -38,7 +51,7 @@ def outputs_of(
         features = values.permute(0, 2, 3, 1).flatten(1) @ weight + bias
         # Thousands of inputs move together in each update; this keeps them from saturating the dense layers.
         parts.append(functional.layer_norm(features, features.shape[1:]))
-    return dense_layers(torch, layout.dense(views), torch.cat(parts, dim=1), layout.activation)[-1]
+    return torch.cat(parts, dim=1)
 
 
 def forward(network: Network, inputs: Inputs) -> tuple[np.ndarray, Backward]:
@@ -48,27 +61,33 @@ def forward(network: Network, inputs: Inputs) -> tuple[np.ndarray, Backward]:
         name: view.requires_grad_() for name, view in network.layout.views(flat).items() if name != "free"
     }
     with _threads(cores()):
-        outputs = _run(network.layout, views, inputs, device)
+        outputs = outputs_of(network.layout, views, *_tensors(inputs, device))
 
     def backward(gradient: np.ndarray) -> None:
         with _threads(cores()):
-            parts = torch.autograd.grad(outputs, list(views.values()), torch.from_numpy(gradient).to(device))
+            # As a number, since handing `grad` the gradient itself imports SymPy, which takes half a second.
+            loss = (outputs * torch.from_numpy(gradient).to(device)).sum()
+            parts = torch.autograd.grad(loss, list(views.values()))
         joined = torch.cat([part.reshape(-1) for part in parts]).cpu().numpy()
         network.gradient[: len(joined)] = joined
 
     return outputs.detach().cpu().numpy(), backward
 
 
-def act(network: Network, inputs: Inputs) -> np.ndarray:
-    views = {name: torch.from_numpy(view) for name, view in network.views.items()}
-    with torch.inference_mode(), _threads(1):
-        rows = [_run(network.layout, views, inputs[row : row + 1], "cpu") for row in range(len(inputs))]
-        return torch.cat(rows).numpy()
+def embed(network: Network, inputs: Inputs, *, alone: bool) -> np.ndarray:
+    """The vector, and then each image's features. With `alone`, row by row on one thread of the CPU."""
+    device, step = ("cpu", 1) if alone else (network.device, _PIECE)
+    views = network.layout.views(torch.from_numpy(network.parameters).to(device))
+    with torch.inference_mode(), _threads(1 if alone else cores()):
+        pieces = (_tensors(inputs[start : start + step], device) for start in range(0, len(inputs), step))
+        return torch.cat([_embed(network.layout, views, *piece) for piece in pieces]).cpu().numpy()
 
 
-def _run(layout: Layout, views: Mapping[str, torch.Tensor], inputs: Inputs, device: str) -> torch.Tensor:
+def _tensors(
+    inputs: Inputs, device: str
+) -> tuple[torch.Tensor, list[torch.Tensor], Sequence[tuple[float, float]]]:
     vector, *images = (torch.from_numpy(array).to(device) for array in (inputs.vector, *inputs.images))
-    return outputs_of(layout, views, vector, images, inputs.image_scales)
+    return vector, images, inputs.image_scales
 
 
 @contextmanager

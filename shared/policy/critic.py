@@ -1,4 +1,7 @@
-"""The value function. Its network predicts standardised returns, so reward scale does not matter."""
+"""The value function. Its network predicts standardised returns, so reward scale does not matter.
+
+It reads what the policy's dense layers read (`Network.embed`). A CNN of its own would treble the time.
+"""
 
 from dataclasses import dataclass
 

@@ -33,6 +33,11 @@ class Layout:
         images = tuple(image.shape[1:] for image in example.images)
         return Layout(example.vector.shape[1], images, hidden, outputs, **rest)
 
+    @property
+    def width(self) -> int:
+        """Of what the dense layers read."""
+        return self.inputs + IMAGE_FEATURES * len(self.images)
+
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The name and shape of each parameter, in their order in the flat vector."""
@@ -46,7 +51,7 @@ class Layout:
                     (width + stride - 1) // stride,
                 )
             weights[f"image{image}.features"] = (channels * height * width, IMAGE_FEATURES)
-        sizes = (self.inputs + IMAGE_FEATURES * len(self.images), *self.hidden, self.outputs)
+        sizes = (self.width, *self.hidden, self.outputs)
         weights |= {f"dense{layer}": sizes[layer : layer + 2] for layer in range(len(sizes) - 1)}
         shapes: dict[str, tuple[int, ...]] = {}
         for name, shape in weights.items():
@@ -100,7 +105,7 @@ class Network:
 
     def rescale_inputs(self, old: np.ndarray, new: np.ndarray) -> None:
         """Compute the same function after the vector's (mean, spread) have changed from `old` to `new`."""
-        weight, bias = self.layers[0][0][: self.layout.inputs], self.layers[0][1]
+        weight, bias = self.layers[0][0][: old.shape[1]], self.layers[0][1]
         bias += ((new[0] - old[0]) / old[1]) @ weight
         weight *= (new[1] / old[1])[:, None]
 
@@ -121,11 +126,19 @@ class Network:
         *activations, outputs = dense_layers(np, self.layers, inputs.vector, self.layout.activation)
         return outputs, lambda gradient: self._backward(activations, gradient)
 
+    def embed(self, inputs: Inputs, *, alone: bool = False) -> Inputs:
+        """What the dense layers read: the inputs, with each image replaced by its features."""
+        if not inputs.images:
+            return inputs
+        from outlearn.policy import autograd
+
+        return Inputs(autograd.embed(self, inputs, alone=alone))
+
     def predict(self, inputs: Inputs) -> np.ndarray:
-        """The outputs alone, in pieces that stay in the cache."""
-        step = 256 if self.device == "cpu" else 4096
-        pieces = [self.forward(inputs[start : start + step])[0] for start in range(0, len(inputs), step)]
-        return np.concatenate(pieces)
+        """The outputs alone, in pieces that stay in the cache. The inputs may be embedded already."""
+        vector = self.embed(inputs).vector
+        pieces = (vector[start : start + 256] for start in range(0, len(vector), 256))
+        return np.concatenate([dense_layers(np, self.layers, x, self.layout.activation)[-1] for x in pieces])
 
     def act(self, inputs: Inputs) -> np.ndarray:
         """The outputs, on the CPU, with each row computed alone.
@@ -133,11 +146,8 @@ class Network:
         A matrix product rounds a row differently in batches of different sizes, and chaotic tasks amplify
         that. This way an episode does not depend on which others run beside it.
         """
-        if self.layout.images:
-            from outlearn.policy import autograd
-
-            return autograd.act(self, inputs)
-        return dense_layers(np, self.layers, inputs.vector[:, None], self.layout.activation)[-1][:, 0]
+        rows = self.embed(inputs, alone=True).vector[:, None]
+        return dense_layers(np, self.layers, rows, self.layout.activation)[-1][:, 0]
 
     def _backward(self, activations: list[np.ndarray], gradient: np.ndarray) -> None:
         ones = np.ones(len(gradient), np.float32)  # A product with ones is the quickest column sum.

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from outlearn.data.episodes import Episodes
-from outlearn.learning.advantages import NONE, discounted_sums
 from outlearn.policy.policy import Policy
 from outlearn.seeds import generator
 from outlearn.tools.guide.imagination import foresee
@@ -24,7 +23,6 @@ _FIRST_FIT = 0.15  # A new model gets this share of the updates on top of its du
 _LEAST_SHARE = 0.04
 _LONGEST_DREAM = 1 / 3  # Of the imagined steps. Given longer without a real episode, PPO finds the flaws.
 _ROUNDS_TO_MEND = 8  # With fewer rounds left in which to mend a mistake, the KL bound shrinks.
-_LEAST_STAKE = 1 / 6  # Where nothing has gone wrong yet, returns vary little.
 _FORESEEN_EPISODES = 48
 
 
@@ -55,7 +53,7 @@ class Guide:
         policy = copy.deepcopy(self.referee.latest)
         figures: dict[str, Any] = {}
         if trials.steps:
-            figures["kl"] = self._learn(policy, progress, rng)
+            figures["kl"] = self._learn(policy, progress, trials.longest, rng)
         trial = trials.play(policy, stochastic=progress < self._plan.exploring)
         fresh = Transitions.of(trial.episodes, self._coding)
         if self.fitted_rows:
@@ -69,9 +67,9 @@ class Guide:
             "fell_back": int(verdict == "rejected"),
         }
 
-    def _learn(self, policy: Policy, progress: float, rng: np.random.Generator) -> float:
+    def _learn(self, policy: Policy, progress: float, longest: int, rng: np.random.Generator) -> float:
         """Work is shared out as the data arrives, so many demonstrations make a long first round."""
-        plan, data = self._plan, self.data
+        plan, data = replace(self._plan, horizon=min(self._plan.horizon, longest)), self.data
         news = len(data) - self.fitted_rows
         share = max(news / (self.demo_rows + plan.steps), _LEAST_SHARE)
         updates = math.ceil(plan.model_updates * (share + (0 if self.fitted_rows else _FIRST_FIT)))
@@ -81,12 +79,11 @@ class Guide:
         return improve(
             policy,
             self.model,
-            data.states,
+            data,
             plan,
             steps=math.ceil(plan.imagined * min(share, _LONGEST_DREAM)),
             progress=progress,
             bound=plan.kl * self.referee.leash * min(1, rounds_left / _ROUNDS_TO_MEND),
-            stake=plan.caution * _stake(data, plan.gamma),
             rng=rng,
         )
 
@@ -99,11 +96,3 @@ class Guide:
         starts = np.repeat(starts, math.ceil(_FORESEEN_EPISODES / len(starts)), axis=0)
         horizon = min(longest, 2 * int(episodes.lengths.max()))
         return float(foresee(self.model, policy, starts, horizon, trial.stochastic, rng).returns.mean())
-
-
-def _stake(data: Transitions, gamma: float) -> float:
-    """What a mistake can cost: the spread of real states' discounted returns, or a part of their size."""
-    data = data[data.rewarded]
-    following = np.where(data.goes_on, np.arange(1, len(data) + 1), NONE)
-    values = discounted_sums(data.rewards.astype(np.float64), following, gamma)
-    return float(max(values.std(), _LEAST_STAKE * abs(values.mean())))

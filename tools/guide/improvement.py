@@ -8,12 +8,14 @@ from outlearn.learning.exploration import hold_entropy
 from outlearn.learning.ppo import PPO
 from outlearn.learning.recipes import Recipe, along
 from outlearn.policy.policy import Policy
-from outlearn.tools.guide.imagination import practise
+from outlearn.tools.guide.imagination import Practice
 from outlearn.tools.guide.model import Model
 from outlearn.tools.guide.settings import Plan
+from outlearn.tools.guide.states import Transitions
 from outlearn.tools.guide.tether import Tether
 
 _ROLLOUT_STEPS = 5000
+_PIECE = 32
 _FEWEST_UPDATES = 10
 _SAMPLED_STATES = 2048
 _LAST_RATE = 0.4  # Of the first.
@@ -22,46 +24,48 @@ _LAST_RATE = 0.4  # Of the first.
 def improve(
     policy: Policy,
     model: Model,
-    states: np.ndarray,
+    data: Transitions,
     plan: Plan,
     *,
     steps: int,
     progress: float,
     bound: float,
-    stake: float,
     rng: np.random.Generator,
 ) -> float:
     """Train `policy` in place on about `steps` imagined steps, and give the KL by which it moved."""
-    sample = model.coding.observations(rng.choice(states, _SAMPLED_STATES))
+    sample = model.coding.observations(rng.choice(data.states, _SAMPLED_STATES))
     if not any(moments.count for moments in policy.features.moments.values()):
         policy.features.observe(sample)
-    entropy = along(plan.entropy, progress)
+    entropy, continuous = along(plan.entropy, progress), bool(policy.log_std.size)
     policy.log_std[:] = math.log(along(plan.std, progress))
-    if not policy.log_std.size:
+    if not continuous:
         hold_entropy(policy, policy.features.encode(sample), entropy, sharpest=1)
 
     size = min(_ROLLOUT_STEPS, math.ceil(steps / _FEWEST_UPDATES))
     warm_up = 0 if policy.critic else min(steps // 2, 20 * size)
-    recipe = _recipe(plan, plan.lr * along((1, _LAST_RATE), progress), entropy, size, warm_up)
+    recipe = _recipe(plan, plan.lr * along((1, _LAST_RATE), progress), size, warm_up, continuous)
     tether = Tether(policy, bound, rng)
     learner = PPO(policy, recipe, steps + warm_up, int(rng.integers(2**31)), tether)
-    done, length = 0, float(plan.horizon)
+    piece = min(_PIECE, plan.horizon)
+    done, practice = 0, Practice(model, data, plan, math.ceil(size / piece))
     while done < steps + warm_up:
-        starts = rng.choice(states, math.ceil(size / length))
-        episodes, disputed = practise(model, policy, starts, plan.horizon, plan.gamma, stake, rng)
+        episodes, disputed = practice.play(policy, piece, rng)
         tether.observations, tether.disputed = episodes.observations, plan.caution * disputed
         learner.update(episodes, done)
-        done, length = done + episodes.steps, float(episodes.lengths.mean())
+        if not continuous and done >= warm_up:
+            seen = policy.features.encode(episodes.observations, slice(None, None, 4))
+            hold_entropy(policy, seen, entropy, sharpest=7)
+        done += episodes.steps
     return tether.enforce(policy, tether.observations)
 
 
-def _recipe(plan: Plan, lr: float, entropy: float, size: int, warm_up: int) -> Recipe:
+def _recipe(plan: Plan, lr: float, size: int, warm_up: int, continuous: bool) -> Recipe:
     """Imagined steps are cheap, so each is used briefly and then dropped."""
     horizon = 1 / max(1 - plan.gamma, 1e-12)
     return Recipe(
         rollout_steps=size, batch_size=min(512, math.ceil(size / 8)), reuse=1, memory=1, epochs=2, lr=lr,
         horizon=(horizon, horizon), horizon_share=None, gae_lambda=0.95,
-        clip=(0.3, 0.3), objective="clipped", restraint=(0.003, 0.1), entropy_held=(entropy, entropy),
+        clip=0.3, objective="clipped", restraint=0.1 if continuous else 0.003,
         critic_hidden=(64, 64), critic_memory=1, critic_epochs=4, critic_lr=3e-3, critic_lambda=0.95,
         critic_end=0.3, warm_up=warm_up,
     )  # fmt: skip

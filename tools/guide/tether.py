@@ -13,7 +13,7 @@ _BATCH_SIZE = 128
 _BATCHES = 8  # Drawn for each update, and used in turn.
 _PULL = 0.1  # At the bound, beside advantages of spread 1. It grows with the square of the divergence.
 _STRONGEST_PULL = 3.0
-_DISPUTED_PULL = 0.3
+_DISPUTED_PULL = 1.5
 _RETREAT = 0.2
 
 
