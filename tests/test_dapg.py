@@ -1,13 +1,21 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pytest
 from commands import ENVS, EXPERTS, outside, run
 from data_calls import bc
+from gymnasium.spaces import Discrete
+from hypothesis import given
+from hypothesis import strategies as st
 from trainer_calls import checkpoint, dapg, evaluation, ppo, record, weights
 
+from outlearn.data.episodes import Episodes
+from outlearn.envs.spaces import Spaces
+from outlearn.policy.policy import Policy
 from outlearn.tools.dapg.term import DemonstrationTerm, TermSettings
+from outlearn.tools.dapg.tutor import DemonstratedValues
 
 BRIEFLY = ["--updates", 300]
 
@@ -24,6 +32,39 @@ def test_at_weight_zero_it_is_ppo(flags):
     dapg("d.h5", "--init", "clone", *flags, "--demo-weight", 0, "-o", "zero")
     dapg("d.h5", "--init", "clone", *flags, "-o", "default")
     assert weights("zero") == weights("ppo") != weights("default")
+
+
+def test_only_rewarded_demonstrations_teach_the_critic_and_none_at_weight_zero():
+    dial = ["--env", f"{ENVS}:Dial"]
+    Path("high.py").write_text("def act(observation): return [0.8]")
+    record(*dial, "--expert", "high.py:act", "--episodes", 20, "-o", "d.h5")
+    with h5py.File("d.h5") as ours, h5py.File("bare.h5", "w") as bare:
+        bare.update({name: ours[name][:] for name in ("observations", "actions", "terminals")})
+    bc("d.h5", *BRIEFLY, "-o", "clone")
+    flags = [*dial, "--init", "clone", "--steps", "2k", "--demo-half-life", "1M"]  # Only the critic learns.
+    ppo(*flags[:-2], "-o", "ppo")
+    dapg("d.h5", *flags, "--demo-weight", 0, "-o", "zero")
+    dapg("bare.h5", *flags, "-o", "bare")
+    dapg("d.h5", *flags, "-o", "default")
+    assert weights("zero") == weights("bare") == weights("ppo") != weights("default")
+
+
+@given(st.lists(st.tuples(st.integers(1, 6), st.booleans()), min_size=1, max_size=5), st.floats(0, 1))
+def test_a_demonstrated_state_is_worth_its_rewards_and_what_the_critic_expects_after_a_cut(endings, gamma):
+    lengths, terminated = map(np.array, zip(*endings, strict=True))
+    rewards = np.random.default_rng(0).normal(size=lengths.sum())
+    rows = np.arange(len(rewards))[:, None]
+    episodes = Episodes.of({"": rows}, 0 * rewards, lengths, rewards=rewards, terminated=terminated)
+    policy = Policy.new(Spaces(Discrete(30), Discrete(2)), [""], (), np.random.default_rng(0))
+    policy.critic = SimpleNamespace(values=lambda inputs: np.full(len(inputs), 7.0))
+    expected = []
+    for start, end, ended in zip(episodes.starts, episodes.ends, terminated, strict=True):
+        future = np.append(rewards[start:end], 0 if ended else 7)
+        expected += [future[t:] @ gamma ** np.arange(len(future) - t) for t in range(end - start)]
+    tutor = DemonstratedValues(episodes, np.zeros(len(lengths)), TermSettings(1.0, 10), 0.5, 0)
+    states, returns = tutor(policy, 10, gamma, 400)
+    assert len(returns) == 100 and tutor(policy, 50, gamma, 400) is None
+    np.testing.assert_allclose(returns, np.take(expected, states.argmax(axis=1)), atol=1e-6)
 
 
 def test_the_term_pulls_towards_the_demonstrations_even_against_the_reward():

@@ -7,13 +7,19 @@ from outlearn.data.episodes import Episodes
 NONE = -1
 
 
+def within_episodes(episodes: Episodes) -> np.ndarray:
+    """For each row, the next of its episode, or NONE."""
+    following = np.arange(1, len(episodes.actions) + 1)
+    following[episodes.ends - 1] = NONE
+    return following
+
+
 def successors(episodes: Episodes) -> np.ndarray:
     """For each row, the row of the same agent's next step, or NONE.
 
     A rollout cuts its episodes short and the next rollout goes on with them, so the pieces are linked here.
     """
-    following = np.arange(1, len(episodes.actions) + 1)
-    following[episodes.ends - 1] = NONE
+    following = within_episodes(episodes)
     order = np.lexsort((episodes.entries, episodes.agents, episodes.seeds))
     before, after = order[:-1], order[1:]
     goes_on = (

@@ -12,14 +12,16 @@ from outlearn.learning.curiosity import Curiosity, is_silent
 from outlearn.learning.exploration import first_log_std, hold_entropy, scheduled_log_std
 from outlearn.learning.handover import Follower
 from outlearn.learning.recipes import Recipe, along
-from outlearn.learning.replay import Batch, Replay
+from outlearn.learning.replay import Batch, Replay, minibatches
 from outlearn.learning.time_limit import TimeLimit
-from outlearn.learning.value_fit import ValueFit, new_critic
+from outlearn.learning.value_fit import Examples, ValueFit, new_critic
 from outlearn.policy.policy import Policy
 from outlearn.seeds import generator
 
 # A further loss: from the policy, the steps so far and the advantages, a function that gives its gradient.
 Term = Callable[[Policy, int, np.ndarray], Callable[[], np.ndarray] | None]
+# Further examples for the critic: from the policy, the steps so far, γ, and how many it has of its own.
+Tutor = Callable[[Policy, int, float, int], Examples | None]
 
 
 def surrogate_weights(ratio: np.ndarray, advantages: np.ndarray, clip: float, objective: str) -> np.ndarray:
@@ -42,10 +44,17 @@ class PPO:
     """
 
     def __init__(
-        self, policy: Policy, recipe: Recipe, steps: int, seed: int, term: Term | None = None
+        self,
+        policy: Policy,
+        recipe: Recipe,
+        steps: int,
+        seed: int,
+        term: Term | None = None,
+        tutor: Tutor | None = None,
     ) -> None:
         recipe = replace(recipe, batch_size=recipe.batch_size * max(1, len(policy.spaces.agents)))
-        self.policy, self.recipe, self._steps, self._seed, self._term = policy, recipe, steps, seed, term
+        self.policy, self.recipe, self._steps, self._seed = policy, recipe, steps, seed
+        self._term, self._tutor = term, tutor
         self._began_trained = np.array([any(each.count for each in policy.features.moments.values())])
         policy.critic = policy.critic or new_critic(
             policy.network.layout.width, recipe.critic_hidden, generator(seed, "critic")
@@ -91,7 +100,9 @@ class PPO:
         if recipe.lr:
             self._normalise(rollout)
 
-        batch, estimate = self._values.fit(self._replay, gamma, done / self._steps, warming_up, rng)
+        own = min(done + rollout.steps, recipe.reuse * rollout.steps)
+        further = self._tutor and self._tutor(self.explorer, done, gamma, own)
+        batch, estimate = self._values.fit(self._replay, further, gamma, done / self._steps, warming_up, rng)
         figures = {"explained_variance": estimate.explained_variance}
         if not warming_up:
             if recipe.critic_averaging or recipe.gae_lambda != recipe.critic_lambda:
@@ -122,7 +133,7 @@ class PPO:
         if recipe.critic_averaging and is_silent(batch.episodes):  # A bootstrapping critic invents gains.
             advantages, restraint = 0 * advantages, 0.0
         term_gradient = self._term and self._term(policy, done, advantages)
-        for rows in batch.minibatches(recipe.epochs / recipe.reuse, recipe.batch_size, rng):
+        for rows in minibatches(len(batch), recipe.epochs / recipe.reuse, recipe.batch_size, rng):
             further = term_gradient() if term_gradient else None
             likelihood = policy.likelihood(batch.inputs[rows], batch.targets[rows])
             ratio = np.exp(log_ratio := np.minimum(likelihood.log_prob - batch.log_prob[rows], 5.0))

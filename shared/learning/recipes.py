@@ -45,6 +45,7 @@ class Recipe:
     target_kl: float | None = None  # Of one update, falling to 0. The rate is lowered to keep within it.
     critic_averaging: float | None = None  # Advantages come from an average that follows at this rate.
     averaging: int | None = None  # The saved policy averages the learner over at least this many steps.
+    tutoring: float = 0.0  # Demonstrated states that the critic trains on at first, for each of its own.
     # From this share of the run on, at most that share of the steps checks what is to be saved.
     checks: tuple[float, float] | None = None
 
@@ -83,7 +84,8 @@ def steady(steps: int, envs: int, continuous: bool) -> Recipe:
         horizon=(100, 500), horizon_share=(0.2, 0.2), by_timeouts=True,
         gae_lambda=0.85, restraint=0.1 if continuous else 0.02,
         critic_memory=50, critic_epochs=epochs, critic_lambda=0.92,
-        first_entropy=None, warm_up=0, ramp=0, averaging=None, checks=(0.7, 0.04) if continuous else None,
+        first_entropy=None, warm_up=0, ramp=0, averaging=None, tutoring=0.0,
+        checks=(0.7, 0.04) if continuous else None,
     )  # fmt: skip
 
 
@@ -105,7 +107,7 @@ def careful(steps: int, envs: int, continuous: bool) -> Recipe:
     return replace(  # A Gaussian's old samples go stale sooner, so it leans less on the critic and the past.
         base, memory=max(16, 16_384 // size), epochs=16, horizon=(200, 200), gae_lambda=0.85,
         critic_memory=max(50, 51_200 // size), critic_epochs=min(20, base.critic_epochs), critic_lambda=0.92,
-        restraint=0.0, checks=(0.4, 0.12),
+        restraint=0.0, tutoring=1 / 16, checks=(0.4, 0.12),
     )  # fmt: skip
 
 

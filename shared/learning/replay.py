@@ -39,12 +39,13 @@ class Batch:
         advantages = discounted_sums(errors, self.following, gamma * gae_lambda * credit[self.following])
         return Estimate(values, advantages, values + credit * advantages)
 
-    def minibatches(self, passes: float, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """Rows for each gradient step. A part of a pass takes a part of the rows."""
-        for done in range(math.ceil(passes)):
-            rows = rng.permutation(len(self))[: math.ceil(min(1, passes - done) * len(self))]
-            count = max(1, round(len(rows) / size))
-            yield from (rows[len(rows) * i // count : len(rows) * (i + 1) // count] for i in range(count))
+
+def minibatches(total: int, passes: float, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Rows for each gradient step. A part of a pass takes a part of the rows."""
+    for done in range(math.ceil(passes)):
+        rows = rng.permutation(total)[: math.ceil(min(1, passes - done) * total)]
+        count = max(1, round(len(rows) / size))
+        yield from (rows[len(rows) * i // count : len(rows) * (i + 1) // count] for i in range(count))
 
 
 @dataclass(frozen=True)

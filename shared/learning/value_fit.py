@@ -2,18 +2,27 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from outlearn.learning.adam import Adam
 from outlearn.learning.recipes import Recipe, along
-from outlearn.learning.replay import Batch, Estimate, Replay
+from outlearn.learning.replay import Batch, Estimate, Replay, minibatches
 from outlearn.policy.critic import Critic
+from outlearn.policy.features import Inputs
 from outlearn.policy.moments import Moments
 from outlearn.policy.network import Layout, Network
 
 _WARM_UP_LAMBDA = 0.97  # A new critic has nothing to bootstrap from.
 _SCALE_MEMORY = 9  # The scale of returns follows about this many batches.
+
+
+class Examples(NamedTuple):
+    """States, as the critic reads them, and what they are worth."""
+
+    vectors: np.ndarray
+    returns: np.ndarray
 
 
 def new_critic(inputs: int, hidden: tuple[int, ...], rng: np.random.Generator) -> Critic:
@@ -38,7 +47,13 @@ class ValueFit:
         return Critic(self._average, self.critic.returns)
 
     def fit(
-        self, replay: Replay, gamma: float, progress: float, warming_up: bool, rng: np.random.Generator
+        self,
+        replay: Replay,
+        further: Examples | None,
+        gamma: float,
+        progress: float,
+        warming_up: bool,
+        rng: np.random.Generator,
     ) -> tuple[Batch, Estimate]:
         """One update, in rounds whose targets come from the last round's critic. Gives the last round's."""
         recipe = self._recipe
@@ -48,19 +63,20 @@ class ValueFit:
         for _ in range(rounds):
             batch = replay.draw(recipe.reuse, recipe.critic_memory, rng)
             estimate = batch.estimate(self.critic, gamma, gae_lambda, recipe.corrected)
-            self._regress(batch, estimate.returns, passes / rounds, rate, rng)
+            examples = Examples(batch.embedded.vector, estimate.returns)
+            if further is not None:
+                examples = Examples(*map(np.concatenate, zip(examples, further, strict=True)))
+            self._regress(examples, passes / rounds, rate, rng)
             if not np.ptp(estimate.values):
                 self._level(batch, estimate.returns)
         return batch, estimate
 
-    def _regress(
-        self, batch: Batch, returns: np.ndarray, passes: float, rate: float, rng: np.random.Generator
-    ) -> None:
-        network = self.critic.network
-        self._rescale(returns)
-        targets = self.critic.standardise(returns)[:, None]
-        for rows in batch.minibatches(passes, self._recipe.batch_size, rng):
-            outputs, backward = network.forward(batch.embedded[rows])
+    def _regress(self, examples: Examples, passes: float, rate: float, rng: np.random.Generator) -> None:
+        network, inputs = self.critic.network, Inputs(examples.vectors)
+        self._rescale(examples.returns)
+        targets = self.critic.standardise(examples.returns)[:, None]
+        for rows in minibatches(len(targets), passes, self._recipe.batch_size, rng):
+            outputs, backward = network.forward(inputs[rows])
             backward((outputs - targets[rows]) / len(rows))
             self.optimiser.step(rate)
             if share := self._recipe.critic_averaging:

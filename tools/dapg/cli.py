@@ -13,6 +13,7 @@ from outlearn.learning.ppo import PPO
 from outlearn.learning.recipes import PPOSettings
 from outlearn.rollout.engine import Engine, EngineFlags
 from outlearn.tools.dapg.term import DemonstrationTerm, TermSettings
+from outlearn.tools.dapg.tutor import DemonstratedValues
 from outlearn.training.curve import CurveFlags
 from outlearn.training.demonstrated import start_from
 from outlearn.training.reinforcement import DEFAULT_ENVS, reinforce
@@ -58,8 +59,9 @@ def main(
             recipe = settings.resolved(
                 steps, engine.envs, policy, skilled=start.skilled, same_widths=bool(model.hidden)
             )
-            term_settings = term_settings.resolved(steps)
+            term_settings = term_settings.resolved(steps, continuous=bool(policy.log_std.size))
             described = {"steps": steps, "envs": engine.envs, **asdict(term_settings), **asdict(recipe)}
             policy = run.begin(start.policy, engine.spec, data.bill, described)
             term = DemonstrationTerm(data.episodes, start.noise, term_settings, run.seed)
-            return reinforce(run, engine, PPO(policy, recipe, steps, run.seed, term), steps, curve)
+            tutor = DemonstratedValues(data.episodes, start.noise, term_settings, recipe.tutoring, run.seed)
+            return reinforce(run, engine, PPO(policy, recipe, steps, run.seed, term, tutor), steps, curve)

@@ -18,14 +18,20 @@ _NEGLIGIBLE = 1e-6
 
 @dataclass(frozen=True)
 class TermSettings:
-    demo_weight: float = setting(0.01, "The first weight of the demonstrations' mean log-likelihood.")
+    demo_weight: float | None = setting(
+        None, "The first weight of the demonstrations' mean log-likelihood. Default: 0.01; 0.1 if continuous."
+    )
     demo_half_life: int | None = setting(
         None, "Environment steps in which that weight halves. Default: a tenth of --steps.", low=1
     )
     scale_by_advantage: bool = setting(False, "Multiply it by the largest advantage, as the paper does.")
 
-    def resolved(self, steps: int) -> "TermSettings":
-        return replace(self, demo_half_life=self.demo_half_life or max(1, steps // 10))
+    def resolved(self, steps: int, *, continuous: bool = False) -> "TermSettings":
+        weight = (0.1 if continuous else 0.01) if self.demo_weight is None else self.demo_weight
+        return replace(self, demo_weight=weight, demo_half_life=self.demo_half_life or max(1, steps // 10))
+
+    def fading(self, steps: int) -> float:
+        return float(0.5 ** (steps / (self.demo_half_life or 1)))
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class DemonstrationTerm:
 
     def weight(self, steps: int, advantages: np.ndarray) -> float:
         scale = max(float(advantages.max()), 0.0) if self.settings.scale_by_advantage else 1.0
-        return self.settings.demo_weight * 0.5 ** (steps / (self.settings.demo_half_life or 1)) * scale
+        return (self.settings.demo_weight or 0.0) * self.settings.fading(steps) * scale
 
     def __call__(self, policy: Policy, steps: int, advantages: np.ndarray) -> Callable[[], np.ndarray] | None:
         weight, rows = self.weight(steps, advantages), usable_rows(self.episodes, self.noise)
