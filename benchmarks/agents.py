@@ -1,6 +1,5 @@
 """Teachers: real Stable-Baselines3 agents, a long recording replayed, and the teacher that we train."""
 
-import argparse
 import math
 import os
 import time
@@ -10,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 import h5py
 import numpy as np
-from harness import ZOO_TEACHER, folder, header, outside, row, tool
+from harness import ZOO_TEACHER, chosen_parts, folder, header, outside, row, tool
 
 # Under agents/: the environment, and the mean, spread and number of returns measured without outlearn.
 AGENTS = {
@@ -89,10 +88,7 @@ def _spread_of(result: dict[str, Any]) -> str:
 PARTS: dict[str, Callable[[bool], None]] = {"teachers": teachers, "real": real_agents, "recording": recording}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="Tiny runs, which only show that this works.")
-    parser.add_argument("--only", choices=PARTS)
-    options = parser.parse_args()
-    for part in [options.only] if options.only else PARTS:
-        PARTS[part](options.quick)
+    parts, quick = chosen_parts(__doc__, PARTS)
+    for part in parts:
+        part(quick)
         print()

@@ -1,12 +1,11 @@
 """outlearn-guide with its default settings: 5 seeds, each with its own demonstrations, 100 episodes each."""
 
-import argparse
 import resource
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
-from harness import PILOT, ZOO_TEACHER, folder, header, listed, outside, row, side_by_side, tool
+from harness import PILOT, ZOO_TEACHER, chosen_parts, folder, header, listed, outside, row, side_by_side, tool
 
 
 @dataclass(frozen=True)
@@ -59,20 +58,15 @@ def cpu_seconds() -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="One short seed, to check that it runs.")
-    parser.add_argument("--only", nargs="+", choices=TASKS, default=list(TASKS))
-    options = parser.parse_args()
-    seeds = range(1 if options.quick else 5)
+    keys, quick = chosen_parts(__doc__, {key: key for key in TASKS})
+    seeds = range(1 if quick else 5)
     header("Task", "Real steps", "Clone", "Guide", "By seed, from 0", "Fallbacks", "CPU s a seed, all stages")
-    for key in options.only:
+    for key in keys:
         began = cpu_seconds()
-        clones, scores, fallbacks = zip(
-            *side_by_side(partial(measure, key, options.quick), seeds), strict=True
-        )
+        clones, scores, fallbacks = zip(*side_by_side(partial(measure, key, quick), seeds), strict=True)
         row(
             TASKS[key].name,
-            f"{1000 if options.quick else TASKS[key].steps:,}",
+            f"{1000 if quick else TASKS[key].steps:,}",
             "" if None in clones else f"{fmean(clones):.1f} ({listed(clones)})",
             f"{fmean(scores):.1f}",
             listed(scores),

@@ -1,11 +1,12 @@
 """What the benchmarks share: running the real commands, timing them, and printing tables."""
 
+import argparse
 import json
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -80,6 +81,15 @@ def side_by_side(function: Callable[[Item], Answer], items: Iterable[Item]) -> l
     """One job on each core (or OUTLEARN_BENCH_JOBS), for results that are not times."""
     with ThreadPoolExecutor(int(os.environ.get("OUTLEARN_BENCH_JOBS", os.cpu_count() or 1))) as pool:
         return list(pool.map(function, items))
+
+
+def chosen_parts(about: str | None, parts: Mapping[str, Item]) -> tuple[list[Item], bool]:
+    """The parts that the command line asks for, and whether it asks for their quick form."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("--quick", action="store_true", help="Tiny runs, which only show that this works.")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    return [parts[name] for name in options.only], options.quick
 
 
 def header(*names: str) -> None:

@@ -1,6 +1,5 @@
 """Large and unusual data: images beyond memory, millions of steps, a pixel task and a MuJoCo task."""
 
-import argparse
 import json
 import math
 import os
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, command, folder, header, outside, row, tool
+from harness import ROOT, chosen_parts, command, folder, header, outside, row, tool
 
 CATCH = f"{ROOT}/examples/pixels.py"
 CATCH_EXPERT = ["--env", f"{CATCH}:Catch", "--expert", f"{CATCH}:expert"]
@@ -120,11 +119,8 @@ def _clone(
 PARTS: dict[str, Callable[[Path, bool], None]] = {f.__name__: f for f in (images, pixels, vectors, hopper)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="Tiny runs, which only show that this works.")
-    parser.add_argument("--only", choices=PARTS)
-    options = parser.parse_args()
-    for part in [options.only] if options.only else PARTS:
+    parts, quick = chosen_parts(__doc__, PARTS)
+    for part in parts:
         with tempfile.TemporaryDirectory(dir=folder("size")) as scratch:
-            PARTS[part](Path(scratch), options.quick)
+            part(Path(scratch), quick)
         print()

@@ -36,10 +36,15 @@ def checked_run(steps, settings):
 @given(
     st.lists(st.sampled_from([-0.5, -0.25, 0, 0.25, 0.5]), min_size=2, max_size=20), st.integers(500, 9000)
 )
-def test_the_best_checked_candidate_is_saved_and_checks_keep_within_their_share(settings, steps):
+def test_a_clearly_worse_candidate_is_not_saved_and_checks_keep_within_their_share(settings, steps):
     saved, taken = checked_run(steps, settings)
     assert saved == max(setting for setting, cost in zip(settings, taken, strict=True) if cost)
     assert taken[0] and sum(taken) <= 0.12 * steps
+
+
+def test_of_two_candidates_that_score_alike_the_later_is_saved():
+    assert checked_run(9000, [0.5, 0.46875])[0] == 0.46875
+    assert checked_run(9000, [0.5, 0.5, 0.46875, 0.40625])[0] == 0.46875  # Small losses do not add up.
 
 
 def test_a_run_too_short_to_compare_two_candidates_saves_the_last():

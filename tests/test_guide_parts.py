@@ -12,6 +12,7 @@ from outlearn.data.episodes import Episodes
 from outlearn.envs.spaces import Spaces
 from outlearn.policy.policy import Policy
 from outlearn.tools.guide.imagination import Practice, foresee
+from outlearn.tools.guide.landmarks import Landmarks
 from outlearn.tools.guide.model import Model
 from outlearn.tools.guide.referee import Referee
 from outlearn.tools.guide.settings import GuideSettings
@@ -121,6 +122,20 @@ def test_errors_on_fresh_data_expose_a_world_that_has_changed(model):
     usual = model.errors(Transitions.of(episodes, model.coding))
     reversed_ = model.errors(Transitions.of(replace(episodes, actions=1 - episodes.actions), model.coding))
     assert usual["state_error"] < 0.3 and reversed_["state_error"] > 1
+
+
+@given(st.integers(0, 99), st.integers(1, 30), st.integers(1, 4))
+def test_distance_is_to_the_nearest_real_state(seed, count, size):
+    real, new = rng(seed).normal(size=(2, count, size))
+    nearest = np.linalg.norm(new[:, None] - real, axis=2).min(axis=1)
+    landmarks = Landmarks(real, np.arange(count), rng())
+    np.testing.assert_allclose(landmarks.distances(new), nearest, atol=1e-6)
+    assert np.isfinite(landmarks.usual_distances(np.arange(count))).all()
+
+
+def test_a_real_state_is_not_usual_for_lying_beside_its_own_next_step():
+    line = np.arange(41.0)[:, None]
+    assert (Landmarks(line, np.arange(41), rng()).usual_distances(np.arange(41)) == 10).all()
 
 
 def test_cautious_practice_ends_and_forfeits_where_the_data_ends(model):

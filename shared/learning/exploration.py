@@ -15,9 +15,9 @@ def first_log_std(policy: Policy) -> np.ndarray:
     return policy.log_std.clip(_narrowest(policy.log_std), math.log(WIDEST_STD))
 
 
-def scheduled_log_std(first: np.ndarray, progress: float) -> np.ndarray:
-    """Shrinks by a factor of e over the run, but not below half of the narrowest start."""
-    return first + progress * (np.maximum(first - 1, _narrowest(first) - math.log(2)) - first)
+def scheduled_log_std(first: np.ndarray, narrowing: float, progress: float) -> np.ndarray:
+    """Falls by `narrowing` over the run, but not below half of the narrowest start."""
+    return first + progress * (np.maximum(first - narrowing, _narrowest(first) - math.log(2)) - first)
 
 
 def hold_entropy(policy: Policy, inputs: Inputs, share: float, sharpest: float) -> None:

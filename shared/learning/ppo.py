@@ -166,7 +166,7 @@ class PPO:
 
     def _explore(self, batch: Batch, done: int) -> None:
         recipe, explorer = self.recipe, self.explorer
-        explorer.log_std[:] = scheduled_log_std(self._first_log_std, done / self._steps)
+        explorer.log_std[:] = scheduled_log_std(self._first_log_std, recipe.narrowing, done / self._steps)
         if done == 0 and recipe.first_entropy and recipe.lr and not explorer.log_std.size:
             sample = batch.inputs[:: max(1, len(batch) // 1024)]
             hold_entropy(explorer, sample, recipe.first_entropy, sharpest=1)

@@ -37,6 +37,7 @@ class Recipe:
     critic_end: float = 0.0  # The share of the critic's rate that is left at the end.
     restraint_end: float = 1.0  # Likewise.
     entropy: float = 0.0  # A bonus for discrete actions, falling to 0.
+    narrowing: float = 1.0  # How far the log of a Gaussian's spread falls over the run.
     corrected: bool = False  # V-trace's corrections for the age of a rollout.
     # The handover from a policy that is already good.
     first_entropy: float | None = None  # A discrete policy is softened to this share of the largest entropy.
@@ -79,14 +80,16 @@ def fast(steps: int, envs: int, continuous: bool) -> Recipe:
 def steady(steps: int, envs: int, continuous: bool) -> Recipe:
     """For a longer run from scratch: the careful recipe's critic, without its handover."""
     epochs = int(np.clip(round(24 * math.sqrt(300_000 / max(steps, 1))), 16, 24))
-    return replace(
+    base = replace(
         careful(steps, envs, continuous), reuse=epochs // 2, memory=16, epochs=epochs,
-        horizon=(100, 500), horizon_share=(0.2, 0.2), by_timeouts=True,
-        gae_lambda=0.85, restraint=0.1 if continuous else 0.02,
+        horizon=(100, 500), horizon_share=(0.2, 0.2), by_timeouts=True, gae_lambda=0.85, restraint=0.02,
         critic_memory=50, critic_epochs=epochs, critic_lambda=0.92,
         first_entropy=None, warm_up=0, ramp=0, averaging=None, tutoring=0.0,
-        checks=(0.7, 0.04) if continuous else None,
     )  # fmt: skip
+    if not continuous:
+        return base
+    # A higher rate makes the policy so steep that the KL target all but stops it.
+    return replace(base, lr=1e-3, restraint=0.1, narrowing=1.5, checks=(0.7, 0.04))
 
 
 def careful(steps: int, envs: int, continuous: bool) -> Recipe:

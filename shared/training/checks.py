@@ -11,11 +11,12 @@ from outlearn.seeds import Purpose, episode_seed
 
 _CHECKS = 10  # At most.
 _EPISODES = (3, 20)  # In each, as many as the budget affords.
+_TOLERANCE = 0.05  # Of the best score. Within it, more training tells more than a few episodes do.
 _LONGEST = 1000  # Steps in an episode, where the environment has no time limit.
 
 
 class Checks:
-    """Candidates play the same few episodes without noise, and the best so far is adopted.
+    """Candidates play the same few episodes without noise, and each is adopted unless clearly below the best.
 
     Until the first check, and so throughout a run too short to afford two, every candidate is adopted.
     """
@@ -50,7 +51,8 @@ class Checks:
         self._passed[0], actor = passed, self._learner.candidate.actor(stochastic=False)
         played = list(self._engine.episodes(actor, self._seeds, limit=self._limit, keep=False))
         # Sorted, since the order in which episodes end depends on the workers, and so would the rounding.
-        if (total := sum(sorted(episode.joint_returns[0] for episode in played))) >= self._best[0]:
-            self._best[0] = total
+        total = sum(sorted(episode.joint_returns[0] for episode in played))
+        self._best[0] = best = max(self._best[0], total)
+        if total >= best - _TOLERANCE * abs(best):
             self._learner.adopt()
         return sum(int(episode.joint_lengths[0]) for episode in played)

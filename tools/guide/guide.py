@@ -21,8 +21,8 @@ from outlearn.tools.guide.trials import Trial, Trials
 
 _FIRST_FIT = 0.15  # A new model gets this share of the updates on top of its due.
 _LEAST_SHARE = 0.04
-_LONGEST_DREAM = 1 / 3  # Of the imagined steps. Given longer without a real episode, PPO finds the flaws.
-_ROUNDS_TO_MEND = 8  # With fewer rounds left in which to mend a mistake, the KL bound shrinks.
+_LONGEST_DREAM = 0.5  # Of the imagined steps. Given longer without a real episode, PPO finds the flaws.
+_LEFT_TO_MEND = 0.4  # With less of the budget left in which to mend a mistake, the KL bound shrinks.
 _FORESEEN_EPISODES = 48
 
 
@@ -75,7 +75,6 @@ class Guide:
         updates = math.ceil(plan.model_updates * (share + (0 if self.fitted_rows else _FIRST_FIT)))
         self.model.fit(data, updates, rng)
         self.fitted_rows = len(data)
-        rounds_left = plan.rounds * (1 - progress)
         return improve(
             policy,
             self.model,
@@ -83,7 +82,7 @@ class Guide:
             plan,
             steps=math.ceil(plan.imagined * min(share, _LONGEST_DREAM)),
             progress=progress,
-            bound=plan.kl * self.referee.leash * min(1, rounds_left / _ROUNDS_TO_MEND),
+            bound=plan.kl * self.referee.leash * min(1, (1 - progress) / _LEFT_TO_MEND),
             rng=rng,
         )
 

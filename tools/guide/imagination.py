@@ -14,10 +14,10 @@ from outlearn.tools.guide.settings import Plan
 from outlearn.tools.guide.states import Transitions
 
 _FROM_BEGINNINGS = 0.5  # Of imagined episodes. The rest start anywhere along a real one.
-_FREE_DOUBT = 0.6
-_MOST_FINED = 3.0  # Rare, huge fines would be noise to PPO.
-_MOST_DOUBT = 12.0
-_FINE = 1 / 200  # Of the stake, for each step and each unit of doubt that is not free.
+_FREE_DOUBT = 1.0
+_MOST_FINED = 10.0  # Rare, huge fines would be noise to PPO.
+_MOST_DOUBT = 60.0
+_FINE = 1 / 50  # Of the stake, for each step and each unit of doubt that is not free.
 _LEAST_STAKE = 1 / 6  # Where nothing has gone wrong yet, returns vary little.
 _WORST = 0.02  # The quantile of real states that a stop is likened to.
 

@@ -60,12 +60,12 @@ def improve(
 
 
 def _recipe(plan: Plan, lr: float, size: int, warm_up: int, continuous: bool) -> Recipe:
-    """Imagined steps are cheap, so each is used briefly and then dropped."""
+    """What is left to gain is small beside the noise of returns, so the critic must be exact."""
     horizon = 1 / max(1 - plan.gamma, 1e-12)
     return Recipe(
-        rollout_steps=size, batch_size=min(512, math.ceil(size / 8)), reuse=1, memory=1, epochs=2, lr=lr,
-        horizon=(horizon, horizon), horizon_share=None, gae_lambda=0.95,
-        clip=0.3, objective="clipped", restraint=0.1 if continuous else 0.003,
-        critic_hidden=(64, 64), critic_memory=1, critic_epochs=4, critic_lr=3e-3, critic_lambda=0.95,
-        critic_end=0.3, warm_up=warm_up,
+        rollout_steps=size, batch_size=min(512, math.ceil(size / 8)), reuse=4, memory=8, epochs=8, lr=lr,
+        horizon=(horizon, horizon), horizon_share=None, gae_lambda=0.7,
+        clip=0.3, objective="clipped", restraint=0.1 if continuous else 0.01,
+        critic_hidden=(128, 128), critic_memory=16, critic_epochs=12, critic_lr=6e-3, critic_lambda=0.85,
+        critic_end=0.3, corrected=True, warm_up=warm_up, critic_averaging=0.01,
     )  # fmt: skip

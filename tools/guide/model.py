@@ -6,6 +6,7 @@ import numpy as np
 
 from outlearn.tools.guide.dynamics import Dynamics
 from outlearn.tools.guide.endings import Endings
+from outlearn.tools.guide.landmarks import Landmarks
 from outlearn.tools.guide.regression import Ranks, Units
 from outlearn.tools.guide.rewards import Rewards
 from outlearn.tools.guide.states import Coding, Transitions
@@ -19,7 +20,7 @@ class Step(NamedTuple):
     successors: np.ndarray
     ended: np.ndarray
     rewards: np.ndarray  # Without the change of potential, which a step that ends the task does not have.
-    doubt: np.ndarray  # The members' disagreement, in units that one real step in a hundred exceeds.
+    doubt: np.ndarray  # Disagreement times distance from the data. One real step in a hundred exceeds 1.
 
 
 class Model:
@@ -53,9 +54,11 @@ class Model:
         rows = rng.permutation(len(data))[:_JUDGED_ROWS]
         disputed = dynamics.disagreement(dynamics.outputs(inputs[rows])).astype(np.float64) + 1e-9
         attention = 1 + np.minimum(disputed / disputed.mean(), _MOST_ATTENTION)
-        dynamics.fit(inputs, data, np.repeat(rows, np.round(2 * attention).astype(int)), updates, rng)
-        disputed = dynamics.disagreement(dynamics.outputs(inputs[rows[:4096]]))
-        self._usual_dispute = float(np.quantile(disputed, 0.99)) + 1e-6
+        attended = np.repeat(rows, np.round(2 * attention).astype(int))
+        dynamics.fit(inputs, data, attended, updates, rng)
+        self._landmarks, rows = Landmarks(inputs[:, : self.coding.state_size], attended, rng), rows[:4096]
+        doubt = dynamics.disagreement(dynamics.outputs(inputs[rows])) * self._landmarks.usual_distances(rows)
+        self._usual_doubt = float(np.quantile(doubt, 0.99)) + 1e-6
 
         def blurred(steps: Transitions) -> np.ndarray:
             noise = _BLUR * dynamics.strides * rng.standard_normal(steps.states.shape)
@@ -74,7 +77,9 @@ class Model:
         chances, last_rewards = self._endings.predict(inputs)
         ended = rng.random(len(states)) < chances
         rewards = np.where(ended, last_rewards, self._rewards.wages(inputs))
-        doubt = self._dynamics.disagreement(outputs) / self._usual_dispute
+        # Members also disagree on what is familiar but hard to foresee, and agree far away on what is simple.
+        distances = self._landmarks.distances(inputs[:, : self.coding.state_size])
+        doubt = self._dynamics.disagreement(outputs) * distances / self._usual_doubt
         return Step(
             successors, ended, rewards, np.where(self._dynamics.strayed(successors) & ~ended, np.inf, doubt)
         )

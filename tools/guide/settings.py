@@ -35,7 +35,7 @@ class GuideSettings:
     )
     model_updates: int | None = setting(None, "Gradient steps of each network of the model, likewise.", low=1)
     members: int = setting(3, "Networks in the ensemble.", low=2)
-    horizon: int = setting(600, "The longest imagined rollout.", low=1)
+    horizon: int = setting(600, "The longest imagined episode.", low=1)
     kl: float = setting(1.0, "How far one round may move the policy.", low=1e-4)
     caution: float | None = setting(
         None, "Scales the fines for steps that the ensemble disputes. Default: 1, or 0 from scratch."

@@ -13,7 +13,7 @@ _BATCH_SIZE = 128
 _BATCHES = 8  # Drawn for each update, and used in turn.
 _PULL = 0.1  # At the bound, beside advantages of spread 1. It grows with the square of the divergence.
 _STRONGEST_PULL = 3.0
-_DISPUTED_PULL = 1.5
+_DISPUTED_PULL = 0.3
 _RETREAT = 0.2
 
 
@@ -27,7 +27,7 @@ class Tether:
         self._origin, self._bound, self._rng = copy.deepcopy(policy), bound, rng
 
     def __call__(self, policy: Policy, steps: int, advantages: np.ndarray) -> Callable[[], np.ndarray]:
-        rows = self._rng.integers(len(advantages), size=_BATCHES * _BATCH_SIZE)
+        rows = self._rng.integers(len(self.disputed), size=_BATCHES * _BATCH_SIZE)
         observations = {name: column[rows] for name, column in self.observations.items()}
         inputs, (_, targets) = policy.features.encode(observations), self._as_it_was(observations)
         pull = min(_PULL * (self.divergence(policy, observations) / self._bound) ** 2, _STRONGEST_PULL)
