@@ -24,7 +24,7 @@ def both(steps: int, episodes: int, job: tuple[str, int]) -> tuple[float, float]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seeds", type=int, default=2)
     options = parser.parse_args()
     steps, episodes, tasks = (4096, 3, TASKS[:2]) if options.quick else (51_200, 20, TASKS)
     jobs = [(env, seed) for env in tasks for seed in range(options.seeds)]

@@ -78,10 +78,20 @@ def test_the_discount_follows_the_time_limit_unless_it_is_given():
     ("reward", "ends", "curious"), [(-1, False, True), (0, True, True), (-1, True, False), (1, False, False)]
 )
 def test_only_silent_rewards_get_a_bonus_and_it_never_outweighs_a_steps_cost(reward, ends, curious):
-    curiosity, features, steps = Curiosity(), new_policy().features, rollout((1, 0, 9, ends), reward=reward)
+    curiosity, features, steps = Curiosity(1), new_policy().features, rollout((1, 0, 9, ends), reward=reward)
     curiosity.added_to(steps, features)
     bonus = curiosity.added_to(steps, features).rewards - reward
     assert (np.diff(bonus) > 0).all() == curious == bonus.any() and bonus.max() < 1
+
+
+def test_a_rare_category_earns_more_than_a_common_one():
+    features = Policy.new(
+        Spaces(spaces.Discrete(3), spaces.Discrete(2)), [""], (), np.random.default_rng(0)
+    ).features
+    curiosity, steps = Curiosity(3), Episodes.of({"": np.array([0, 0, 0, 1, 1, 2])}, np.zeros(6), [6])
+    curiosity.added_to(steps, features)
+    bonus = curiosity.added_to(steps, features).rewards
+    assert 0 < bonus[0] < bonus[3] < bonus[5]
 
 
 def test_the_saved_policy_does_not_follow_a_learner_that_has_got_worse():

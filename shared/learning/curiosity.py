@@ -13,7 +13,7 @@ from outlearn.policy.features import Features
 
 _FADING = 0.9  # For each rollout whose rewards say something.
 _SHARE_OF_STEP_COST = 0.5  # Below 1, so that ending the episode stays worth while.
-_WITHOUT_STEP_COST = 0.01
+_WITHOUT_STEP_COST = 0.002  # Over a long episode it must stay below the usual prize of 1.
 
 
 def is_silent(episodes: Episodes) -> bool:
@@ -23,8 +23,10 @@ def is_silent(episodes: Episodes) -> bool:
 
 
 class Curiosity:
-    def __init__(self) -> None:
-        self.bonus = np.full(1, np.nan)  # The largest. The first rollout sets it.
+    def __init__(self, inputs: int) -> None:
+        self.state = np.append(np.nan, np.zeros(1 + inputs))
+        # The largest bonus, which the first rollout sets; the steps seen; and each input's sum of squares.
+        self.bonus, self._steps, self._squares = np.split(self.state, [1, 2])
 
     def added_to(self, rollout: Episodes, features: Features) -> Episodes:
         first = rollout.rewards[0]
@@ -35,6 +37,10 @@ class Curiosity:
         self.bonus *= 1.0 if silent else _FADING
         if not self.bonus[0]:
             return rollout
-        vector = features.encode(rollout.observations).vector
-        distance = (vector * vector).sum(axis=1) / max(vector.shape[1], 1)
+        squares = np.square(features.encode(rollout.observations).vector)
+        self._steps += len(squares)
+        self._squares += squares.sum(axis=0)
+        # Numbers come in standard units. A category is as unusual as it has been rare.
+        usual = (self._squares / self._steps).clip(1e-9, 1)
+        distance = (squares / usual).sum(axis=1) / max(len(usual), 1)
         return replace(rollout, rewards=rollout.rewards + self.bonus * distance / (4 + distance))

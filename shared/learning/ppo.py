@@ -66,7 +66,7 @@ class PPO:
         self.explorer.log_std[:] = self._first_log_std
         self._optimiser = Adam(self.explorer.network)
         self._brake = np.ones(1)  # The share of the rate that keeps an update's KL within the target.
-        self._time_limit, self._curiosity = TimeLimit(), Curiosity()
+        self._time_limit, self._curiosity = TimeLimit(), Curiosity(policy.network.layout.inputs)
         self._follower = Follower(steps, recipe.averaging) if recipe.averaging else None
         self._values = ValueFit(policy.critic, recipe)
         self._replay = Replay(self.explorer, max(recipe.memory, recipe.critic_memory))
@@ -83,7 +83,7 @@ class PPO:
             "first_log_std": self._first_log_std,
             "brake": self._brake,
             "time_limit": self._time_limit.state,
-            "curiosity": self._curiosity.bonus,
+            "curiosity": self._curiosity.state,
             **({"follower": self._follower.state} if self._follower else {}),
             "began_trained": self._began_trained,
         }
