@@ -7,6 +7,7 @@ import pytest
 
 from outlearn.cost import Bill, Cost
 from outlearn.envs.environment import EnvSpec
+from outlearn.learning.imagining import default_effort
 from outlearn.tools.report.analysis import Threshold, analyse
 from outlearn.tools.report.curves import evaluation_curve
 from outlearn.tools.report.runs import Point, Run, merge
@@ -139,3 +140,12 @@ def test_the_cost_to_hold_and_the_bill_include_the_demonstrations():
     drawn = evaluation_curve(made.groups[0])
     assert drawn.steps.tolist() == [50, 150, 250, 350]
     assert drawn.mean == pytest.approx([20 / 3, 20 / 3, 10, 20 / 3])
+
+
+def test_guides_effort_tells_groups_apart_only_where_it_was_chosen():
+    def guided(seed, size, **chosen):
+        settings = {"steps": 1000, **default_effort(1000 + size), **chosen}
+        return trained(seed, method="guide", settings=settings, demos={f"demos-{seed}": size})
+
+    runs = [guided(0, 2000), guided(1, 2100), guided(2, 2200, model_updates=50)]
+    assert sizes(runs) == {"guide model_updates=auto": 2, "guide model_updates=50": 1}

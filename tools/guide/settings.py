@@ -1,8 +1,8 @@
 """Guide's settings. Defaults follow from the amount of data and the starting policy, never the task."""
 
-import math
 from dataclasses import asdict, dataclass, replace
 
+from outlearn.learning.imagining import default_effort
 from outlearn.settings import setting
 
 
@@ -44,10 +44,10 @@ class GuideSettings:
     lr: float = setting(2e-3, "The policy's learning rate, falling to 0 in each round.")
 
     def resolved(self, steps: int, demo_steps: int, skilled: bool) -> Plan:
-        root = math.sqrt(steps + demo_steps)
+        effort = default_effort(steps + demo_steps)
         plan = Plan(
             steps=steps, rounds=min(max(steps // 200, 4), 20),
-            imagined=min(round(15_000 * root), 2_000_000), model_updates=min(round(70 * root), 12_000),
+            imagined=effort["imagined"], model_updates=effort["model_updates"],
             members=self.members, horizon=self.horizon, kl=self.kl, caution=1.0,
             gamma=0.997, lr=self.lr, entropy=(0.55, 0.4), std=(0.35, 0.25), exploring=0.0,
         )  # fmt: skip

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from outlearn.learning.cloning import CloneSettings
+from outlearn.learning.imagining import default_effort
 from outlearn.tools.report.runs import Basis, Run
 from outlearn.tools.report.words import count, printable
 
@@ -38,12 +39,15 @@ class Group:
 
 
 def chosen_settings(run: Run) -> dict[str, Any]:
-    """Cloning sets its updates by the number of labels, so seeds with their own data differ in that alone."""
+    """Some defaults follow the amount of data, so seeds with their own data differ in those alone."""
     settings = dict(run.settings)
     if run.method == "bc":
         default = CloneSettings(epochs=settings.get("epochs"), batch_size=settings.get("batch_size"))
         if settings.get("updates") in (default.resolved(run.labels, each).updates for each in (False, True)):
             settings["updates"] = "auto"
+    if run.method == "guide":
+        effort = default_effort(settings.get("steps", 0) + run.bill.total.demo_steps)
+        settings |= {name: "auto" for name, amount in effort.items() if settings.get(name) == amount}
     return settings
 
 
