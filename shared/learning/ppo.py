@@ -105,7 +105,7 @@ class PPO:
         batch, estimate = self._values.fit(self._replay, further, gamma, done / self._steps, warming_up, rng)
         figures = {"explained_variance": estimate.explained_variance}
         if not warming_up:
-            if recipe.critic_averaging or recipe.gae_lambda != recipe.critic_lambda:
+            if recipe.critic_averaging:
                 batch = self._replay.draw(recipe.reuse, recipe.memory, rng)
                 estimate = batch.estimate(self._values.steady, gamma, recipe.gae_lambda, recipe.corrected)
             ramp = min(1.0, (done + rollout.steps - recipe.warm_up) / max(recipe.ramp, 1))

@@ -48,7 +48,7 @@ class Practice:
         self._steps_left[over] = rng.integers(horizon // 2, horizon, over.sum(), endpoint=True)
         most_doubt = _MOST_DOUBT if self._plan.caution else math.inf
         episodes, doubt, before, after = _play(
-            self._model, policy, self._states, min(steps, horizon), most_doubt, True, rng
+            self._model, policy, self._states, steps, most_doubt, True, rng
         )
         self._states = self._model.coding.states(episodes.final_observations)
         self._steps_left -= episodes.lengths
