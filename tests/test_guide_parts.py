@@ -10,14 +10,18 @@ from hypothesis import strategies as st
 
 from outlearn.data.episodes import Episodes
 from outlearn.envs.spaces import Spaces
+from outlearn.learning.advantages import td_errors
+from outlearn.learning.value_fit import new_critic
 from outlearn.policy.policy import Policy
-from outlearn.tools.guide.imagination import Practice, foresee
+from outlearn.tools.guide.imagination import foresee
 from outlearn.tools.guide.landmarks import Landmarks
 from outlearn.tools.guide.model import Model
+from outlearn.tools.guide.practice import Practice
 from outlearn.tools.guide.referee import Referee
+from outlearn.tools.guide.regression import Regressor, SparseRegressor, schedule
 from outlearn.tools.guide.settings import GuideSettings
 from outlearn.tools.guide.states import Coding, Transitions
-from outlearn.tools.guide.tether import Tether
+from outlearn.tools.guide.tether import Tether, blend
 
 PLANE = spaces.Box(-99, 99, (2,))
 LEFT, RIGHT = np.eye(2, dtype=np.float32)[:, None]
@@ -70,8 +74,15 @@ def practice(model, episodes, lanes, **settings):
 
 
 def always(action):
-    policy = new_policy()
+    policy = judged(new_policy())
     policy.network.layers[-1][1][action] = 50
+    return policy
+
+
+def judged(policy, level=0.0):
+    """With a critic that values every state at `level`."""
+    policy.critic = new_critic(2, (), rng())
+    policy.critic.network.parameters[:] = [0, 0, level]
     return policy
 
 
@@ -105,11 +116,27 @@ def test_a_transition_never_spans_episodes_and_a_time_limit_is_no_ending():
 
 
 def test_the_model_learns_motion_switches_and_the_ending(model):
-    states, members = np.array([[-0.55, 0], [-0.05, 0], [0.45, 1], [0.99, 1]]), np.zeros(4, int)
-    step = model.step(states, RIGHT.repeat(4, axis=0), members, rng())
-    np.testing.assert_allclose(step.successors[:3], [[-0.45, 0], [0.05, 1], [0.55, 1]], atol=0.02)
-    assert step.ended.tolist() == [False, False, False, True] and step.rewards[3] == pytest.approx(5)
-    assert model.step(states[:1], LEFT, members[:1], rng()).successors[0, 0] == pytest.approx(-0.65, abs=0.02)
+    states = np.array([[-0.55, 0], [-0.05, 0], [0.45, 1], [0.99, 1]])
+    right, left = (model.outlook(states, action.repeat(4, axis=0), rng()) for action in (RIGHT, LEFT))
+    np.testing.assert_allclose(right.successors[:3, 0], [[-0.45, 0], [0.05, 1], [0.55, 1]], atol=0.02)
+    np.testing.assert_allclose(left.successors[0, :, 0], -0.65, atol=0.02)
+    assert (right.end_chances > 0.5).tolist() == [False, False, False, True]
+    assert right.last_rewards[3] == pytest.approx(5)
+
+
+def test_a_sparse_network_carries_a_line_beyond_its_data_and_ignores_coincidences():
+    """Of 12 inputs only the first matters. The 300 noisy examples leave plenty to be learnt by heart."""
+    inputs, errors = rng().normal(size=(300, 12)).astype(np.float32), []
+    targets = inputs[:, :1] + rng(1).normal(0, 0.1, (300, 1)).astype(np.float32)
+    far = 3 * rng(2).normal(size=(200, 12)).astype(np.float32)
+    for kind in (Regressor, SparseRegressor):
+        regressor = kind(12, (32, 32), 1, rng())
+        for batch, rate in schedule(np.arange(300), 3000, rng()):
+            outputs, backward = regressor.forward(inputs[batch])
+            backward((outputs - targets[batch]) / len(batch))
+            regressor.step(rate)
+        errors.append(np.abs(regressor(far) - far[:, :1]).mean())
+    assert errors[1] < 0.8 * errors[0]
 
 
 def test_imagined_returns_are_the_real_ones(model):
@@ -139,17 +166,61 @@ def test_a_real_state_is_not_usual_for_lying_beside_its_own_next_step():
 
 
 def test_cautious_practice_ends_and_forfeits_where_the_data_ends(model):
-    bold, mild, stern = (
-        practice(model, walks(), 5, caution=caution).play(always(0), 99, rng())[0] for caution in (0, 1, 3)
+    bold, cautious = (practice(model, walks(), 20, caution=caution) for caution in (0, 1))
+    endless, stopped = (each.play(always(0), 99, rng()) for each in (bold, cautious))
+    assert (endless.lengths == 99).all() and not endless.terminated.any()
+    assert (stopped.lengths < 60).all() and stopped.terminated.all()
+    assert stopped.rewards[stopped.ends - 1].min() == pytest.approx(cautious.forfeit)
+    assert cautious.forfeit < endless.rewards.min()
+
+
+def test_a_stop_is_no_escape_from_costs_that_only_the_time_limit_ended():
+    episodes = walks(10)
+    episodes = replace(episodes, rewards=np.full(episodes.steps, -1.0), terminated=np.zeros(10, bool))
+    model = Model(Coding(new_policy()), 2, rng())
+    model.fit(Transitions.of(episodes, model.coding), 20, rng())
+    assert practice(model, episodes, 1).forfeit < -1 / (1 - 0.99) - 1
+
+
+@pytest.fixture(scope="module")
+def roulette():
+    """Episodes, and a model of them: any step pays 1, and ends the task with a chance of a quarter."""
+    lengths = rng().geometric(0.25, 400)
+    episodes = Episodes.of(
+        {"": np.zeros((lengths.sum(), 2))},
+        rng().integers(2, size=lengths.sum()),
+        lengths,
+        rewards=np.ones(lengths.sum()),
+        terminated=np.ones(400, bool),
+        final_observations={"": np.zeros((400, 2))},
     )
-    assert (bold.lengths == 99).all() and not bold.terminated.any()
-    assert (mild.lengths < 60).all() and mild.terminated.all()
-    assert (stern.returns < mild.returns - 1).all()
+    model = Model(Coding(new_policy()), 2, rng())
+    model.fit(Transitions.of(episodes, model.coding), 300, rng())
+    return model, episodes
+
+
+def errors_of_a_critic(roulette, value, caution):
+    pieces = practice(*roulette, 2000, caution=caution).play(judged(new_policy(), value), 50, rng())
+    return pieces, td_errors(pieces, np.full(pieces.steps, value), np.full(2000, value), 0.99)
+
+
+@pytest.mark.parametrize("value", [4.0, -4.0])
+def test_paying_luck_back_removes_noise_and_keeps_returns_however_wrong_the_critic(roulette, value):
+    pieces, errors = errors_of_a_critic(roulette, value, caution=0)
+    assert pieces.terminated.all() and errors.std() < 0.1  # The plain rewards would give 1.7.
+    assert pieces.returns.mean() == pytest.approx(4, abs=0.6)
+
+
+def test_caution_overrates_the_chance_of_a_bad_ending_and_of_no_other(roulette):
+    """The critic's value is what an ending loses."""
+    for value, chance in [(100.0, 1 - 0.75**5), (1.0, 0.25), (-100.0, 0.25)]:
+        expected = 1 + (1 - chance) * 0.99 * value - value
+        assert errors_of_a_critic(roulette, value, caution=1)[1].mean() == pytest.approx(expected, rel=0.1)
 
 
 def test_an_imagined_episode_goes_on_from_piece_to_piece_until_it_ends(model):
     pieces = practice(model, walks(), 40, caution=0)
-    first, second = (pieces.play(always(1), 4, rng(seed))[0] for seed in (0, 1))
+    first, second = (pieces.play(always(1), 4, rng(seed)) for seed in (0, 1))
     goes_on = (second.observations[""][second.starts] == first.final_observations[""]).all(axis=1)
     assert (goes_on == ~first.terminated).all() and 0 < goes_on.sum() < 40
 
@@ -169,13 +240,13 @@ def test_rewards_for_progress_are_shaped_away_and_change_no_comparison():
     near, far = model.potentials(np.array([[0.1, 0], [0, -0.6]]))
     assert near - far == pytest.approx(0.5, abs=0.05)
     pieces = practice(model, episodes, 40, caution=0)
-    starts = pieces.play(new_policy(), 5, rng())[0].final_observations[""]
-    shaped, _ = pieces.play(new_policy(), 5, rng(1))
+    starts = pieces.play(judged(new_policy()), 5, rng()).final_observations[""]
+    shaped = pieces.play(judged(new_policy()), 5, rng(1))
     plain = foresee(model, new_policy(), starts, 5, True, rng(1))
     assert shaped.rewards.std() < 0.3 * plain.rewards.std() and (shaped.lengths == 5).all()
     gains = (shaped.rewards - plain.rewards).reshape(-1, 5) @ 0.99 ** np.arange(5)
     ends = model.potentials(starts) - 0.99**5 * model.potentials(plain.final_observations[""])
-    np.testing.assert_allclose(gains, ends, atol=1e-4)
+    np.testing.assert_allclose(gains, ends, atol=0.01)
 
 
 def test_divergence_by_hand():
@@ -198,6 +269,34 @@ def test_the_bound_holds_however_far_policy_and_normaliser_have_moved(bound, see
     policy.features.observe({"": 2 * observations[""] + 1})
     policy.network.parameters += rng(seed).normal(size=policy.network.layout.size).astype(np.float32)
     assert tether.enforce(policy, observations) == tether.divergence(policy, observations) <= bound
+
+
+@given(st.integers(0, 99))
+def test_a_blend_runs_from_one_policy_to_the_other_whatever_their_normalisers(seed):
+    one, other, observations = new_policy(), new_policy(), {"": rng(seed).normal(size=(50, 2))}
+    other.features.observe({"": 2 * observations[""] + 1})
+    other.network.parameters += rng(seed).normal(size=other.network.layout.size).astype(np.float32)
+    for share, like in [(0, one), (1, other)]:
+        assert Tether(like, 1, rng()).divergence(blend(one, other, share), observations) < 1e-5
+    assert Tether(other, 1, rng()).divergence(one, observations) > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("lengths", "terminated", "gamma"),
+    [([50, 20], [False, True], 0.98), ([50, 20], [True, False], 0.999), ([3, 3], [True, False], 0.9)],
+)
+def test_the_default_discount_follows_the_time_limit_that_real_episodes_show(lengths, terminated, gamma):
+    rows = np.arange(2.0 * sum(lengths)).reshape(-1, 2)
+    episodes = Episodes.of(
+        {"": rows},
+        np.zeros(len(rows), int),
+        lengths,
+        terminated=np.array(terminated),
+        final_observations={"": -rows[:2]},
+    )
+    limit = Transitions.of(episodes, Coding(new_policy())).time_limit
+    assert GuideSettings().resolved(1000, 0, skilled=True).discount(limit) == pytest.approx(gamma)
+    assert GuideSettings(gamma=0.9999).resolved(1000, 0, skilled=True).discount(limit) == 0.9999
 
 
 def referee_after(*rounds):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from outlearn.tools.guide.regression import BATCH_SIZE, Regressor, Units, schedule, sigmoid
+from outlearn.tools.guide.regression import BATCH_SIZE, SparseRegressor, Units, schedule, sigmoid
 from outlearn.tools.guide.states import Coding, Transitions
 
 _HIDDEN = (96, 96, 96)
@@ -25,7 +25,7 @@ class Dynamics:
         self._numbers, self._size, self._choices = coding.numbers, coding.state_size, coding.choices
         self._declared = coding.low, coding.high
         outputs = coding.state_size + coding.numbers
-        self.members = [Regressor(coding.input_size, _HIDDEN, outputs, rng) for _ in range(members)]
+        self.members = [SparseRegressor(coding.input_size, _HIDDEN, outputs, rng) for _ in range(members)]
 
     def calibrate(self, inputs: np.ndarray, data: Transitions) -> None:
         going = ~data.ended
@@ -47,6 +47,7 @@ class Dynamics:
         trend = np.linalg.solve(states.T @ states + ridge, states.T @ (changes - whole.mean))
         self._trend = trend * (Units(changes - states @ trend).spread < _LINEAR * whole.spread)
         self._units = Units(changes - states @ self._trend)
+        self._unexplained = (self._units.spread / np.maximum(whole.spread, 1e-30)).astype(np.float32)
 
     def fit(
         self, inputs: np.ndarray, data: Transitions, rows: np.ndarray, updates: int, rng: np.random.Generator
@@ -59,7 +60,7 @@ class Dynamics:
             for batch, rate in schedule(rows[~data.ended[rows]], updates, rng):
                 outputs, backward = member.forward(inputs[batch])
                 backward(self._gradient(outputs, targets[batch]) / BATCH_SIZE)
-                member.optimiser.step(rate)
+                member.step(rate)
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         """(members, rows, outputs)"""
@@ -79,18 +80,19 @@ class Dynamics:
         numbers = np.where(self._switches, np.abs(numbers - flips), moved)
         if self._choices is None:
             return numbers
-        chosen = self._choices.mode(logits + rng.gumbel(size=logits.shape) if rng else logits)
-        return np.hstack([numbers, self._choices.targets(chosen)])
+        scores = (logits + rng.gumbel(size=logits.shape) if rng else logits).reshape(-1, logits.shape[-1])
+        chosen = self._choices.targets(self._choices.mode(scores)).reshape(logits.shape)
+        return np.concatenate([numbers, chosen], axis=-1)
 
     def strayed(self, states: np.ndarray) -> np.ndarray:
         """Which states have reached the edge of the range, where the model's wall is not the world's."""
-        numbers, (low, high) = states[:, : self._numbers], self._edges
-        return (((numbers <= low) | (numbers >= high)) & (low < high)).any(axis=1)
+        numbers, (low, high) = states[..., : self._numbers], self._edges
+        return (((numbers <= low) | (numbers >= high)) & (low < high)).any(axis=-1)
 
     def disagreement(self, outputs: np.ndarray) -> np.ndarray:
         """For each row, the spread of the members' means and chances."""
         means, logits, _ = self._split(outputs)
-        beliefs = np.where(self._switches, 2 * _flip_chance(means), means)
+        beliefs = np.where(self._switches, 2 * _flip_chance(means), means * self._unexplained)
         if self._choices is not None:
             chances = np.exp([self._choices.log_softmax(each) for each in logits])
             beliefs = np.concatenate([beliefs, 2 * chances], axis=2)

@@ -44,7 +44,7 @@ class Endings:
             outputs[:, 0] = sigmoid(outputs[:, 0]) - ended
             outputs[:, 1] = (outputs[:, 1] - rewards[batch]) * (ended & data.rewarded[batch])
             backward(outputs / len(batch))
-            self.regressor.optimiser.step(rate)
+            self.regressor.step(rate)
 
     def predict(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The chances, and the rewards."""

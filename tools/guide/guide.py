@@ -17,12 +17,12 @@ from outlearn.tools.guide.model import Model
 from outlearn.tools.guide.referee import Referee
 from outlearn.tools.guide.settings import Plan
 from outlearn.tools.guide.states import Coding, Transitions
+from outlearn.tools.guide.tether import blend
 from outlearn.tools.guide.trials import Trial, Trials
 
 _FIRST_FIT = 0.15  # A new model gets this share of the updates on top of its due.
 _LEAST_SHARE = 0.04
-_LONGEST_DREAM = 0.5  # Of the imagined steps. Given longer without a real episode, PPO finds the flaws.
-_LEFT_TO_MEND = 0.4  # With less of the budget left in which to mend a mistake, the KL bound shrinks.
+_RECENCY = 3  # In the average that is played, a round's weight grows with the square of its number.
 _FORESEEN_EPISODES = 48
 
 
@@ -35,6 +35,7 @@ class Guide:
         self.fitted_rows = 0
         # A critic that came with the policy values the true rewards, and PPO here sees shaped ones.
         first = replace(policy, critic=None)
+        self.learner, self.lessons = copy.deepcopy(first), 0
         self.referee = Referee(first, first, demos.returns[demos.has_rewards].tolist() if demos else [])
 
     @property
@@ -50,10 +51,12 @@ class Guide:
     def round(self, trials: Trials) -> dict[str, Any]:
         """The first round only plays the start, to learn what there is to beat."""
         rng, progress = generator(self._seed, "guide", trials.steps), trials.steps / self._plan.steps
-        policy = copy.deepcopy(self.referee.latest)
+        policy = self.referee.latest
         figures: dict[str, Any] = {}
         if trials.steps:
-            figures["kl"] = self._learn(policy, progress, trials.longest, rng)
+            figures["kl"] = self._learn(progress, trials.longest, rng)
+            self.lessons += 1
+            policy = blend(self.learner, policy, max(0.0, 1 - _RECENCY / (self.lessons + 1)))
         trial = trials.play(policy, stochastic=progress < self._plan.exploring)
         fresh = Transitions.of(trial.episodes, self._coding)
         if self.fitted_rows:
@@ -61,28 +64,31 @@ class Guide:
             figures |= {"imagined_return": self._foresee(policy, trial, trials.longest, rng)}
         self.data += fresh
         verdict = self.referee.judge(policy, trial.returns)
+        if verdict == "rejected":
+            self.learner = copy.deepcopy(self.referee.proven)
         return {
             "train_return": fmean(trial.returns) if trial.returns else None,
             **figures,
             "fell_back": int(verdict == "rejected"),
         }
 
-    def _learn(self, policy: Policy, progress: float, longest: int, rng: np.random.Generator) -> float:
+    def _learn(self, progress: float, longest: int, rng: np.random.Generator) -> float:
         """Work is shared out as the data arrives, so many demonstrations make a long first round."""
-        plan, data = replace(self._plan, horizon=min(self._plan.horizon, longest)), self.data
+        plan, data = self._plan, self.data
+        plan = replace(plan, horizon=min(plan.horizon, longest), gamma=plan.discount(data.time_limit))
         news = len(data) - self.fitted_rows
         share = max(news / (self.demo_rows + plan.steps), _LEAST_SHARE)
         updates = math.ceil(plan.model_updates * (share + (0 if self.fitted_rows else _FIRST_FIT)))
         self.model.fit(data, updates, rng)
         self.fitted_rows = len(data)
         return improve(
-            policy,
+            self.learner,
             self.model,
             data,
             plan,
-            steps=math.ceil(plan.imagined * min(share, _LONGEST_DREAM)),
+            steps=math.ceil(plan.imagined * share),
             progress=progress,
-            bound=plan.kl * self.referee.leash * min(1, (1 - progress) / _LEFT_TO_MEND),
+            bound=plan.kl * self.referee.leash,
             rng=rng,
         )
 

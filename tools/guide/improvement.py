@@ -8,8 +8,8 @@ from outlearn.learning.exploration import hold_entropy
 from outlearn.learning.ppo import PPO
 from outlearn.learning.recipes import Recipe, along
 from outlearn.policy.policy import Policy
-from outlearn.tools.guide.imagination import Practice
 from outlearn.tools.guide.model import Model
+from outlearn.tools.guide.practice import Practice
 from outlearn.tools.guide.settings import Plan
 from outlearn.tools.guide.states import Transitions
 from outlearn.tools.guide.tether import Tether
@@ -37,7 +37,7 @@ def improve(
     if not any(moments.count for moments in policy.features.moments.values()):
         policy.features.observe(sample)
     entropy, continuous = along(plan.entropy, progress), bool(policy.log_std.size)
-    policy.log_std[:] = math.log(along(plan.std, progress))
+    policy.log_std[:] = math.log(along(plan.std, progress) / max(1, policy.log_std.size / 2) ** 0.7)
     if not continuous:
         hold_entropy(policy, policy.features.encode(sample), entropy, sharpest=1)
 
@@ -49,8 +49,8 @@ def improve(
     piece = min(_PIECE, plan.horizon)
     done, practice = 0, Practice(model, data, plan, math.ceil(size / piece))
     while done < steps + warm_up:
-        episodes, disputed = practice.play(policy, piece, rng)
-        tether.observations, tether.disputed = episodes.observations, plan.caution * disputed
+        episodes = practice.play(policy, piece, rng)
+        tether.observations = episodes.observations
         learner.update(episodes, done)
         if not continuous and done >= warm_up:
             seen = policy.features.encode(episodes.observations, slice(None, None, 4))
@@ -64,7 +64,7 @@ def _recipe(plan: Plan, lr: float, size: int, warm_up: int, continuous: bool) ->
     horizon = 1 / max(1 - plan.gamma, 1e-12)
     return Recipe(
         rollout_steps=size, batch_size=min(512, math.ceil(size / 8)), reuse=4, memory=8, epochs=8, lr=lr,
-        horizon=(horizon, horizon), horizon_share=None, gae_lambda=0.7,
+        horizon=(horizon, horizon), horizon_share=None, gae_lambda=0.5,
         clip=0.3, objective="clipped", restraint=0.1 if continuous else 0.01,
         critic_hidden=(128, 128), critic_memory=16, critic_epochs=12, critic_lr=6e-3, critic_lambda=0.85,
         critic_end=0.3, corrected=True, warm_up=warm_up, critic_averaging=0.01,

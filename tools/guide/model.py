@@ -14,13 +14,23 @@ from outlearn.tools.guide.states import Coding, Transitions
 _JUDGED_ROWS = 100_000
 _BLUR = 0.7  # Of a usual step. Imagined states are not exact, so an ending must not need them to be.
 _MOST_ATTENTION = 10.0
+_FREE_DOUBT = 1.0
+_HAZARD = 0.004  # The chance of a stop, for each unit of doubt that is not free.
+_LOST = 1e9  # The doubt at the edge of the model's range.
 
 
-class Step(NamedTuple):
-    successors: np.ndarray
-    ended: np.ndarray
-    rewards: np.ndarray  # Without the change of potential, which a step that ends the task does not have.
+class Outlook(NamedTuple):
+    """What may follow each of some steps."""
+
+    successors: np.ndarray  # (rows, members, state): a draw from each member, in a random order.
+    wages: np.ndarray  # The reward if the task goes on, without the change of potential.
+    end_chances: np.ndarray
+    last_rewards: np.ndarray  # The reward if the task ends.
     doubt: np.ndarray  # Disagreement times distance from the data. One real step in a hundred exceeds 1.
+
+    def stop_chances(self, caution: float) -> np.ndarray:
+        """That imagination goes no further, because it can no longer be trusted."""
+        return -np.expm1(-caution * _HAZARD * np.maximum(self.doubt - _FREE_DOUBT, 0))
 
 
 class Model:
@@ -67,21 +77,16 @@ class Model:
         self._rewards.fit(inputs, self._units, data, updates, rng)
         self._endings.fit(blurred, data, updates // 2, rng)
 
-    def step(
-        self, states: np.ndarray, actions: np.ndarray, members: np.ndarray, rng: np.random.Generator
-    ) -> Step:
-        """Each row moves as the member named for it believes."""
+    def outlook(self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator) -> Outlook:
         inputs = self._inputs(states, actions)
         outputs = self._dynamics.outputs(inputs)
-        successors = self._dynamics.successors(inputs, states, outputs[members, np.arange(len(states))], rng)
-        chances, last_rewards = self._endings.predict(inputs)
-        ended = rng.random(len(states)) < chances
-        rewards = np.where(ended, last_rewards, self._rewards.wages(inputs))
+        successors = self._dynamics.successors(inputs, states, rng.permutation(outputs), rng)
         # Members also disagree on what is familiar but hard to foresee, and agree far away on what is simple.
         distances = self._landmarks.distances(inputs[:, : self.coding.state_size])
         doubt = self._dynamics.disagreement(outputs) * distances / self._usual_doubt
-        return Step(
-            successors, ended, rewards, np.where(self._dynamics.strayed(successors) & ~ended, np.inf, doubt)
+        doubt[self._dynamics.strayed(successors).any(axis=0)] = _LOST
+        return Outlook(
+            successors.swapaxes(0, 1), self._rewards.wages(inputs), *self._endings.predict(inputs), doubt
         )
 
     def potentials(self, states: np.ndarray) -> np.ndarray:

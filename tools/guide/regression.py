@@ -12,6 +12,7 @@ from outlearn.policy.network import Backward, Layout, Network
 BATCH_SIZE = 128
 _RATE = 4e-3
 _WEIGHT_DECAY = 0.02
+_SPARSE_DECAY, _LASSO = 0.4, 0.05
 _RAMP = 20  # Updates over which the rate rises, so that a new fit does not undo the last.
 # Ranks are looked up in cells, and blurred. Both widths are in standard deviations.
 _CELL = 0.002
@@ -33,6 +34,44 @@ class Regressor:
 
     def forward(self, inputs: np.ndarray) -> tuple[np.ndarray, Backward]:
         return self.network.forward(Inputs(inputs))
+
+    def step(self, rate: float) -> None:
+        self.optimiser.step(rate)
+
+
+class SparseRegressor(Regressor):
+    """A linear map, and a network for the rest, which pays for each input that it reads.
+
+    A few episodes are full of coincidences. A plain network learns those too, such as that a tilted lander
+    far from its pad is about to touch the ground, at any height.
+    """
+
+    def __init__(self, inputs: int, hidden: tuple[int, ...], outputs: int, rng: np.random.Generator) -> None:
+        super().__init__(inputs, hidden, outputs, rng)
+        self.optimiser.weight_decay = _SPARSE_DECAY
+        self._line = Regressor(inputs, (), outputs, rng)
+
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        return super().state | {f"line.{name}": array for name, array in self._line.state.items()}
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        return super().__call__(inputs) + self._line(inputs)
+
+    def forward(self, inputs: np.ndarray) -> tuple[np.ndarray, Backward]:
+        (rest, rest_backward), (line, line_backward) = super().forward(inputs), self._line.forward(inputs)
+
+        def backward(gradient: np.ndarray) -> None:
+            rest_backward(gradient)
+            line_backward(gradient)
+
+        return rest + line, backward
+
+    def step(self, rate: float) -> None:
+        super().step(rate)
+        self._line.step(rate)
+        weights, price = self.network.layers[0][0], rate * _LASSO
+        weights -= np.minimum(np.maximum(weights, -price), price)
 
 
 class Units:

@@ -77,7 +77,7 @@ class Rewards:
             prices = np.linalg.solve(weighted @ actions + ridge, weighted @ error)
             pull = ((error - actions @ prices) / _HUBER).clip(-1, 1).astype(np.float32) / BATCH_SIZE
             backward(np.concatenate([-pull, pull]))
-            self.potential.optimiser.step(rate)
+            self.potential.step(rate)
 
 
 def _regress(
@@ -86,7 +86,7 @@ def _regress(
     for batch, rate in schedule(np.arange(len(inputs)), updates, rng):
         outputs, backward = regressor.forward(inputs[batch])
         backward((outputs - targets[batch]) / BATCH_SIZE)
-        regressor.optimiser.step(rate)
+        regressor.step(rate)
 
 
 def _deviation(values: np.ndarray) -> float:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any
 
 import numpy as np
 
@@ -13,17 +12,21 @@ from outlearn.tools.guide.guide import Guide
 from outlearn.tools.guide.referee import Referee
 from outlearn.tools.guide.states import Transitions
 
-_POLICIES = ("proven", "latest")
-
 
 def state_of(guide: Guide) -> dict[str, np.ndarray]:
     arrays = _under("model", guide.model.state) | _under("data", vars(guide.data[guide.demo_rows :]))
-    referee: dict[str, Any] = dict(vars(guide.referee))
-    for name in _POLICIES:
-        referee[name], weights = pack(Checkpoint(referee[name], "guide", None, Bill(), 0))
+    referee, headers = dict(vars(guide.referee)), {}
+    policies = {"proven": referee.pop("proven"), "latest": referee.pop("latest"), "learner": guide.learner}
+    for name, policy in policies.items():
+        headers[name], weights = pack(Checkpoint(policy, "guide", None, Bill(), 0))
         arrays |= _under(name, weights)
-    notes = json.dumps({"referee": referee, "fitted_rows": guide.fitted_rows})
-    return {**arrays, "notes": np.frombuffer(notes.encode(), np.uint8)}
+    notes = {
+        "referee": referee,
+        "policies": headers,
+        "fitted_rows": guide.fitted_rows,
+        "lessons": guide.lessons,
+    }
+    return {**arrays, "notes": np.frombuffer(json.dumps(notes).encode(), np.uint8)}
 
 
 def restore(guide: Guide, arrays: Mapping[str, np.ndarray]) -> None:
@@ -31,12 +34,16 @@ def restore(guide: Guide, arrays: Mapping[str, np.ndarray]) -> None:
     for name, array in guide.model.state.items():
         array[...] = arrays[f"model.{name}"]
     guide.data += Transitions(*(arrays[f"data.{field.name}"] for field in fields(Transitions)))
-    notes = json.loads(arrays["notes"].tobytes())
-    referee, guide.fitted_rows = notes["referee"], notes["fitted_rows"]
-    for name in _POLICIES:
+    notes, policies = json.loads(arrays["notes"].tobytes()), {}
+    for name, header in notes["policies"].items():
         weights = {key.removeprefix(f"{name}."): arrays[key] for key in arrays if key.startswith(f"{name}.")}
-        referee[name] = unpack(referee[name], weights).policy
-    guide.referee = Referee(**referee)
+        policies[name] = unpack(header, weights).policy
+    guide.learner, guide.lessons, guide.fitted_rows = (
+        policies.pop("learner"),
+        notes["lessons"],
+        notes["fitted_rows"],
+    )
+    guide.referee = Referee(**policies, **notes["referee"])
 
 
 def _under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

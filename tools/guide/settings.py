@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 
 from outlearn.learning.imagining import default_effort
+from outlearn.learning.recipes import MIN_HORIZON
 from outlearn.settings import setting
 
 
@@ -19,10 +20,15 @@ class Plan:
     kl: float
     caution: float
     gamma: float
+    limited: bool  # Whether 1 / (1 − γ) is held within the time limit.
     lr: float
     entropy: tuple[float, float]  # In imagination, as a share of the largest possible.
-    std: tuple[float, float]  # The same for continuous actions, in half-ranges.
+    std: tuple[float, float]  # The same for continuous actions, in half-ranges. Less for over 2 components.
     exploring: float  # The share of the budget in which real actions are sampled.
+
+    def discount(self, time_limit: float) -> float:
+        """Values that are mostly about the time after the limit would drown what happens before it."""
+        return min(self.gamma, 1 - 1 / max(MIN_HORIZON, time_limit)) if self.limited else self.gamma
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,11 @@ class GuideSettings:
     horizon: int = setting(600, "The longest imagined episode.", low=1)
     kl: float = setting(1.0, "How far one round may move the policy.", low=1e-4)
     caution: float | None = setting(
-        None, "Scales the fines for steps that the ensemble disputes. Default: 1, or 0 from scratch."
+        None, "How much doubtful steps and bad endings are feared. Default: 1, or 0 from scratch."
     )
-    gamma: float | None = setting(None, "Discount. Default: 0.997, or 0.99 from scratch.", high=1)
+    gamma: float | None = setting(
+        None, "Discount. Default: 0.999, or 0.99 from scratch; less under a short time limit.", high=1
+    )
     lr: float = setting(2e-3, "The policy's learning rate, falling to 0 in each round.")
 
     def resolved(self, steps: int, demo_steps: int, skilled: bool) -> Plan:
@@ -49,12 +57,10 @@ class GuideSettings:
             steps=steps, rounds=min(max(steps // 200, 4), 20),
             imagined=effort["imagined"], model_updates=effort["model_updates"],
             members=self.members, horizon=self.horizon, kl=self.kl, caution=1.0,
-            gamma=0.997, lr=self.lr, entropy=(0.55, 0.4), std=(0.35, 0.25), exploring=0.0,
+            gamma=0.999, limited=self.gamma is None,
+            lr=self.lr, entropy=(0.55, 0.4), std=(0.6, 0.6), exploring=0.0,
         )  # fmt: skip
         if not skilled:  # With nothing to lose, what the model does not know is worth a visit.
-            plan = replace(
-                plan, caution=0.0, gamma=0.99, entropy=(0.7, 0.5), std=(0.6, 0.3),
-                exploring=0.3,
-            )  # fmt: skip
+            plan = replace(plan, caution=0.0, gamma=0.99, entropy=(0.7, 0.5), std=(0.6, 0.3), exploring=0.3)
         given = {name: value for name, value in asdict(self).items() if value is not None}
         return replace(plan, **given)

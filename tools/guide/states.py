@@ -87,6 +87,17 @@ class Transitions:
         """Which rows the next row follows from."""
         return np.append((self.successors[:-1] == self.states[1:]).all(axis=1), False) & ~self.ended
 
+    @property
+    def episodes(self) -> np.ndarray:
+        """For each row, the number of its episode."""
+        return np.append(0, np.cumsum(~self.goes_on)[:-1])
+
+    @property
+    def time_limit(self) -> float:
+        """The length of the longest episode if it was cut off, since not every environment declares one."""
+        lengths = np.bincount(self.episodes)
+        return float(lengths.max()) if lengths.max() in lengths[~self.ended[~self.goes_on]] else math.inf
+
     def __len__(self) -> int:
         return len(self.states)
 

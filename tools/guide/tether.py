@@ -13,30 +13,35 @@ _BATCH_SIZE = 128
 _BATCHES = 8  # Drawn for each update, and used in turn.
 _PULL = 0.1  # At the bound, beside advantages of spread 1. It grows with the square of the divergence.
 _STRONGEST_PULL = 3.0
-_DISPUTED_PULL = 0.3
 _RETREAT = 0.2
+
+
+def blend(policy: Policy, other: Policy, share: float) -> Policy:
+    """A copy of `policy`, with its weights moved this share of the way to those of `other`."""
+    blended, target = copy.deepcopy(policy), other.network.copy()
+    target.rescale_inputs(other.features.vector_scales(), policy.features.vector_scales())
+    blended.network.move_towards(target, share)
+    return blended
 
 
 class Tether:
     """A `learning.ppo.Term` that pulls towards the policy as it was, in the states of `observations`."""
 
     observations: Mapping[str, Column]
-    disputed: np.ndarray  # For each of them. Where the ensemble disagrees, the policy is held harder.
 
     def __init__(self, policy: Policy, bound: float, rng: np.random.Generator) -> None:
         self._origin, self._bound, self._rng = copy.deepcopy(policy), bound, rng
 
     def __call__(self, policy: Policy, steps: int, advantages: np.ndarray) -> Callable[[], np.ndarray]:
-        rows = self._rng.integers(len(self.disputed), size=_BATCHES * _BATCH_SIZE)
+        rows = self._rng.integers(len(next(iter(self.observations.values()))), size=_BATCHES * _BATCH_SIZE)
         observations = {name: column[rows] for name, column in self.observations.items()}
         inputs, (_, targets) = policy.features.encode(observations), self._as_it_was(observations)
         pull = min(_PULL * (self.divergence(policy, observations) / self._bound) ** 2, _STRONGEST_PULL)
-        hold = min(_DISPUTED_PULL / self._bound, _STRONGEST_PULL)
-        weights = ((pull + hold * self.disputed[rows]) / _BATCH_SIZE).astype(np.float32)
+        weights = np.full(_BATCH_SIZE, pull / _BATCH_SIZE, np.float32)
 
         def gradient() -> np.ndarray:
             batch = slice(start := int(self._rng.integers(_BATCHES)) * _BATCH_SIZE, start + _BATCH_SIZE)
-            policy.likelihood(inputs[batch], targets[batch]).backward(weights[batch])
+            policy.likelihood(inputs[batch], targets[batch]).backward(weights)
             return policy.network.gradient.copy()
 
         return gradient
@@ -50,12 +55,10 @@ class Tether:
 
     def enforce(self, policy: Policy, observations: Mapping[str, Column]) -> float:
         """Move the weights back until the bound holds, and give the divergence."""
-        origin = self._origin.network.copy()
-        origin.rescale_inputs(self._origin.features.vector_scales(), policy.features.vector_scales())
         for _ in range(50):
             if (divergence := self.divergence(policy, observations)) <= self._bound:
                 break
-            policy.network.move_towards(origin, _RETREAT)
+            policy.network = blend(policy, self._origin, _RETREAT).network
         return divergence
 
     def _as_it_was(self, observations: Mapping[str, Column]) -> tuple[np.ndarray, np.ndarray]:
