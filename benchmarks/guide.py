@@ -27,6 +27,12 @@ TASKS = {
     "zoo": Task("LunarLander-v3", 20_000, ZOO_TEACHER),
     "pilot": Task("LunarLander-v3", 20_000, PILOT),
     "offline": Task("LunarLander-v3", 1024, ZOO_TEACHER, ("--steps", 80_000)),
+    "continuous": Task(
+        "LunarLanderContinuous-v3",
+        20_000,
+        "agents/ppo/LunarLanderContinuous-v2_1/LunarLanderContinuous-v2.zip",
+    ),
+    "hopper": Task("Hopper-v5", 20_000, "agents/ppo/Hopper-v3_1/Hopper-v3.zip"),
     "pendulum": Task("Pendulum-v1", 3000),
     "cartpole": Task("CartPole-v1", 3000),
 }
@@ -38,7 +44,7 @@ def measure(key: str, quick: bool, seed: int) -> tuple[float | None, float, int]
     demos, clone, policy = f"{stem}.h5", f"{stem}-bc.safetensors", f"{stem}.safetensors"
     start: list[object] = ["--env", task.env]
     if task.teacher:
-        teacher = outside(task.teacher) if task.teacher == ZOO_TEACHER else task.teacher
+        teacher = PILOT if task.teacher == PILOT else outside(task.teacher)
         amount = ("--episodes", 2) if quick else task.demos
         tool("collect", *start, "--expert", teacher, *amount, *one, "--seed", seed, "-o", demos)
         tool("bc", demos, "--seed", seed, "-o", clone)

@@ -22,11 +22,14 @@ from outlearn.tools.guide.trials import Trial, Trials
 
 _FIRST_FIT = 0.15  # A new model gets this share of the updates on top of its due.
 _LEAST_SHARE = 0.04
-_RECENCY = 3  # In the average that is played, a round's weight grows with the square of its number.
+_LONGEST_LESSON = 0.25  # Of the work. In a longer one, PPO finds the flaws of that one fit.
+_RECENCY = 3  # In the average that is played, a lesson's weight grows with the square of its number.
 _FORESEEN_EPISODES = 48
 
 
 class Guide:
+    """PPO trains `learner`. Each lesson leaves quirks in it, so an average over the lessons is played."""
+
     def __init__(self, policy: Policy, demos: Episodes | None, plan: Plan, seed: int) -> None:
         self._start, self._plan, self._seed, self._coding = policy, plan, seed, Coding(policy)
         self.model = Model(self._coding, plan.members, generator(seed, "model"))
@@ -54,9 +57,7 @@ class Guide:
         policy = self.referee.latest
         figures: dict[str, Any] = {}
         if trials.steps:
-            figures["kl"] = self._learn(progress, trials.longest, rng)
-            self.lessons += 1
-            policy = blend(self.learner, policy, max(0.0, 1 - _RECENCY / (self.lessons + 1)))
+            policy, figures["kl"] = self._learn(progress, trials.longest, rng)
         trial = trials.play(policy, stochastic=progress < self._plan.exploring)
         fresh = Transitions.of(trial.episodes, self._coding)
         if self.fitted_rows:
@@ -72,25 +73,25 @@ class Guide:
             "fell_back": int(verdict == "rejected"),
         }
 
-    def _learn(self, progress: float, longest: int, rng: np.random.Generator) -> float:
-        """Work is shared out as the data arrives, so many demonstrations make a long first round."""
-        plan, data = self._plan, self.data
+    def _learn(self, progress: float, longest: int, rng: np.random.Generator) -> tuple[Policy, float]:
+        """The policy to play next, and the largest KL by which a lesson moved the learner.
+
+        Work is shared out as the data arrives, so many demonstrations make a first round of several lessons.
+        """
+        plan, data, average, moves = self._plan, self.data, self.referee.latest, []
         plan = replace(plan, horizon=min(plan.horizon, longest), gamma=plan.discount(data.time_limit))
-        news = len(data) - self.fitted_rows
-        share = max(news / (self.demo_rows + plan.steps), _LEAST_SHARE)
-        updates = math.ceil(plan.model_updates * (share + (0 if self.fitted_rows else _FIRST_FIT)))
-        self.model.fit(data, updates, rng)
-        self.fitted_rows = len(data)
-        return improve(
-            self.learner,
-            self.model,
-            data,
-            plan,
-            steps=math.ceil(plan.imagined * share),
-            progress=progress,
-            bound=plan.kl * self.referee.leash,
-            rng=rng,
-        )
+        if not self.fitted_rows:  # Which steps deserve attention shows only once the members know something.
+            self.model.fit(data, math.ceil(plan.model_updates * _FIRST_FIT), rng)
+        share = max((len(data) - self.fitted_rows) / (self.demo_rows + plan.steps), _LEAST_SHARE)
+        lessons, self.fitted_rows = math.ceil(share / _LONGEST_LESSON), len(data)
+        updates, steps = (math.ceil(work * share / lessons) for work in (plan.model_updates, plan.imagined))
+        bound = plan.kl * self.referee.leash
+        for _ in range(lessons):
+            self.model.fit(data, updates, rng)
+            moves.append(improve(self.learner, self.model, data, plan, steps, progress, bound, rng))
+            self.lessons += 1
+            average = blend(self.learner, average, max(0.0, 1 - _RECENCY / (self.lessons + 1)))
+        return average, max(moves)
 
     def _foresee(self, policy: Policy, trial: Trial, longest: int, rng: np.random.Generator) -> float | None:
         """What the model expects from the starts of the real episodes, before it has seen them."""

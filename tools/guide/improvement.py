@@ -1,4 +1,4 @@
-"""One round's improvement: a short run of PPO inside the model, from states that really occurred."""
+"""One lesson: a short run of PPO inside the model, from states that really occurred."""
 
 import math
 
@@ -26,7 +26,6 @@ def improve(
     model: Model,
     data: Transitions,
     plan: Plan,
-    *,
     steps: int,
     progress: float,
     bound: float,

@@ -39,11 +39,11 @@ def restore(guide: Guide, arrays: Mapping[str, np.ndarray]) -> None:
         weights = {key.removeprefix(f"{name}."): arrays[key] for key in arrays if key.startswith(f"{name}.")}
         policies[name] = unpack(header, weights).policy
     guide.learner, guide.lessons, guide.fitted_rows = (
-        policies.pop("learner"),
+        policies["learner"],
         notes["lessons"],
         notes["fitted_rows"],
     )
-    guide.referee = Referee(**policies, **notes["referee"])
+    guide.referee = Referee(policies["proven"], policies["latest"], **notes["referee"])
 
 
 def _under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -42,14 +42,14 @@ class GuideSettings:
     model_updates: int | None = setting(None, "Gradient steps of each network of the model, likewise.", low=1)
     members: int = setting(3, "Networks in the ensemble.", low=2)
     horizon: int = setting(600, "The longest imagined episode.", low=1)
-    kl: float = setting(1.0, "How far one round may move the policy.", low=1e-4)
+    kl: float = setting(1.0, "How far one lesson in the model may move the policy.", low=1e-4)
     caution: float | None = setting(
         None, "How much doubtful steps and bad endings are feared. Default: 1, or 0 from scratch."
     )
     gamma: float | None = setting(
         None, "Discount. Default: 0.999, or 0.99 from scratch; less under a short time limit.", high=1
     )
-    lr: float = setting(2e-3, "The policy's learning rate, falling to 0 in each round.")
+    lr: float = setting(2e-3, "The policy's learning rate, falling to 0 in each lesson.")
 
     def resolved(self, steps: int, demo_steps: int, skilled: bool) -> Plan:
         effort = default_effort(steps + demo_steps)

@@ -1,4 +1,4 @@
-"""The KL bound on how far one round moves the policy."""
+"""The KL bound on how far one lesson moves the policy."""
 
 import copy
 from collections.abc import Callable, Mapping
