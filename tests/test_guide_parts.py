@@ -316,6 +316,13 @@ def test_one_mishap_is_learnt_from_but_not_handed_over():
     assert (verdicts[-1], referee.latest, referee.choice) == ("open", 1, 0)
 
 
+def test_a_policy_that_is_vouched_for_replaces_one_that_had_easy_starts():
+    for vouched, choice in [(False, 1), (True, 2)]:
+        referee, _ = referee_after([-1000], [-1, -10])
+        referee.judge(2, [-130, -120, -240], vouched)
+        assert referee.choice == choice
+
+
 def test_noise_is_no_reason_to_fall_back_and_an_untried_policy_is_never_chosen():
     assert referee_after([0, 20, 10], [-1, 19, 9], [])[0].choice == 1
 

@@ -64,7 +64,8 @@ class Guide:
             figures |= self.model.errors(fresh)
             figures |= {"imagined_return": self._foresee(policy, trial, trials.longest, rng)}
         self.data += fresh
-        verdict = self.referee.judge(policy, trial.returns)
+        vouched = self._vouch(policy, trial, figures.get("imagined_return"), trials.longest, rng)
+        verdict = self.referee.judge(policy, trial.returns, vouched)
         if verdict == "rejected":
             self.learner = copy.deepcopy(self.referee.proven)
         return {
@@ -99,6 +100,23 @@ class Guide:
             return None
         episodes = trial.episodes
         starts = self._coding.states(episodes.observations)[episodes.starts[trial.whole]]
-        starts = np.repeat(starts, math.ceil(_FORESEEN_EPISODES / len(starts)), axis=0)
         horizon = min(longest, 2 * int(episodes.lengths.max()))
-        return float(foresee(self.model, policy, starts, horizon, trial.stochastic, rng).returns.mean())
+        return self._imagined(policy, starts, horizon, trial.stochastic, rng)
+
+    def _vouch(
+        self, policy: Policy, trial: Trial, foreseen: float | None, longest: int, rng: np.random.Generator
+    ) -> bool:
+        """Whether the model prefers `policy` to the proven one by far more than it has just been wrong."""
+        if not self._plan.vouching or foreseen is None:
+            return False
+        starts = rng.permutation(self.data.states[self.data.beginnings])[:_FORESEEN_EPISODES]
+        new, old = (
+            self._imagined(each, starts, longest, False, rng) for each in (policy, self.referee.proven)
+        )
+        return new - old > 2 * abs(foreseen - fmean(trial.returns))
+
+    def _imagined(
+        self, policy: Policy, starts: np.ndarray, horizon: int, stochastic: bool, rng: np.random.Generator
+    ) -> float:
+        starts = np.repeat(starts, math.ceil(_FORESEEN_EPISODES / len(starts)), axis=0)
+        return float(foresee(self.model, policy, starts, horizon, stochastic, rng).returns.mean())

@@ -28,7 +28,7 @@ class Practice:
         self._model, self._plan, self._real = model, plan, data.states
         worst, self._margin = _stakes(model, data[data.rewarded], plan.gamma)
         self.forfeit = worst - self._margin
-        beginnings = np.append(True, ~data.goes_on[:-1])
+        beginnings = data.beginnings
         self._chances = _FROM_BEGINNINGS * beginnings / beginnings.sum() + (1 - _FROM_BEGINNINGS) / len(data)
         self._states, self._steps_left = np.zeros((lanes, data.states.shape[1])), np.zeros(lanes, int)
 

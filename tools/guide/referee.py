@@ -1,4 +1,4 @@
-"""Which policy to trust. Only the returns of real episodes count here, whatever the model promises."""
+"""Which policy to trust. The returns of real episodes decide."""
 
 import math
 from dataclasses import dataclass, field
@@ -35,11 +35,15 @@ class Referee(Generic[Player]):
         """The policy to hand over, if the run ended now."""
         return self.proven if self.in_doubt else self.latest
 
-    def judge(self, player: Player, returns: list[float]) -> Verdict:
-        """Take in the whole episodes that `player` has just played. Without any, it is forgotten."""
+    def judge(self, player: Player, returns: list[float], vouched: bool = False) -> Verdict:
+        """Take in the whole episodes that `player` has just played. Without any, it is forgotten.
+
+        `vouched` says that it is known to beat the proven policy, whose returns may owe much to easy starts.
+        """
         if not returns:
             return "open"
         self.latest, self.trial = player, (self.trial + returns)[-max(_TRIAL_EPISODES, len(returns)) :]
+        self.proof = [] if vouched else self.proof
         lead = self._lead(self.trial, self.proof) if self.proof else math.inf
         own_lead = self._lead(returns, self.proof)
         self.in_doubt = lead < -_BENEFIT_OF_DOUBT or own_lead < -_CLEAR

@@ -25,6 +25,7 @@ class Plan:
     entropy: tuple[float, float]  # In imagination, as a share of the largest possible.
     std: tuple[float, float]  # The same for continuous actions, in half-ranges. Less for over 2 components.
     exploring: float  # The share of the budget in which real actions are sampled.
+    vouching: bool  # Whether the model has a say in which policy is proven. It is blind to rare failures.
 
     def discount(self, time_limit: float) -> float:
         """Values that are mostly about the time after the limit would drown what happens before it."""
@@ -58,9 +59,12 @@ class GuideSettings:
             imagined=effort["imagined"], model_updates=effort["model_updates"],
             members=self.members, horizon=self.horizon, kl=self.kl, caution=1.0,
             gamma=0.999, limited=self.gamma is None,
-            lr=self.lr, entropy=(0.55, 0.4), std=(0.6, 0.6), exploring=0.0,
+            lr=self.lr, entropy=(0.55, 0.4), std=(0.6, 0.6), exploring=0.0, vouching=False,
         )  # fmt: skip
         if not skilled:  # With nothing to lose, what the model does not know is worth a visit.
-            plan = replace(plan, caution=0.0, gamma=0.99, entropy=(0.7, 0.5), std=(0.6, 0.3), exploring=0.3)
+            plan = replace(
+                plan, caution=0.0, gamma=0.99, entropy=(0.7, 0.5), std=(0.6, 0.3),
+                exploring=0.3, vouching=True,
+            )  # fmt: skip
         given = {name: value for name, value in asdict(self).items() if value is not None}
         return replace(plan, **given)

@@ -88,9 +88,13 @@ class Transitions:
         return np.append((self.successors[:-1] == self.states[1:]).all(axis=1), False) & ~self.ended
 
     @property
+    def beginnings(self) -> np.ndarray:
+        return np.append(True, ~self.goes_on[:-1])
+
+    @property
     def episodes(self) -> np.ndarray:
         """For each row, the number of its episode."""
-        return np.append(0, np.cumsum(~self.goes_on)[:-1])
+        return np.cumsum(self.beginnings) - 1
 
     @property
     def time_limit(self) -> float:
