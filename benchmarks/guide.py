@@ -32,7 +32,6 @@ TASKS = {
         20_000,
         "agents/ppo/LunarLanderContinuous-v2_1/LunarLanderContinuous-v2.zip",
     ),
-    "hopper": Task("Hopper-v5", 20_000, "agents/ppo/Hopper-v3_1/Hopper-v3.zip"),
     "pendulum": Task("Pendulum-v1", 3000),
     "cartpole": Task("CartPole-v1", 3000),
 }
