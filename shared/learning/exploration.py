@@ -9,6 +9,7 @@ from outlearn.policy.features import Inputs
 from outlearn.policy.policy import Policy
 
 WIDEST_STD = math.exp(-0.5)  # In half-ranges of the action. A new policy starts here.
+CROWDING = 0.7  # Noise adds up over an action's components, so its spread falls as this power of their count.
 
 
 def first_log_std(policy: Policy) -> np.ndarray:
@@ -35,5 +36,5 @@ def hold_entropy(policy: Policy, inputs: Inputs, share: float, sharpest: float) 
 
 
 def _narrowest(components: np.ndarray) -> float:
-    """The least log spread to start from. Noise adds up over components: 3 need 0.29, and 28 bear 0.06."""
-    return math.log(min(0.3, 0.62 / max(components.size, 1) ** 0.7))
+    """The least log spread to start from. 3 components need 0.29, and 28 bear 0.06."""
+    return math.log(min(0.3, 0.62 / max(components.size, 1) ** CROWDING))

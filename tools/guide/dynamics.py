@@ -90,7 +90,7 @@ class Dynamics:
         return (((numbers <= low) | (numbers >= high)) & (low < high)).any(axis=-1)
 
     def disagreement(self, outputs: np.ndarray) -> np.ndarray:
-        """For each row, the spread of the members' means and chances."""
+        """For each row, the spread of the members' chances, and of their means in usual steps."""
         means, logits, _ = self._split(outputs)
         beliefs = np.where(self._switches, 2 * _flip_chance(means), means * self._unexplained)
         if self._choices is not None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from outlearn.learning.exploration import hold_entropy
+from outlearn.learning.exploration import CROWDING, hold_entropy
 from outlearn.learning.ppo import PPO
 from outlearn.learning.recipes import Recipe, along
 from outlearn.policy.policy import Policy
@@ -36,7 +36,7 @@ def improve(
     if not any(moments.count for moments in policy.features.moments.values()):
         policy.features.observe(sample)
     entropy, continuous = along(plan.entropy, progress), bool(policy.log_std.size)
-    policy.log_std[:] = math.log(along(plan.std, progress) / max(1, policy.log_std.size / 2) ** 0.7)
+    policy.log_std[:] = math.log(along(plan.std, progress) / max(1, policy.log_std.size / 2) ** CROWDING)
     if not continuous:
         hold_entropy(policy, policy.features.encode(sample), entropy, sharpest=1)
 

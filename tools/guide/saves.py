@@ -38,11 +38,8 @@ def restore(guide: Guide, arrays: Mapping[str, np.ndarray]) -> None:
     for name, header in notes["policies"].items():
         weights = {key.removeprefix(f"{name}."): arrays[key] for key in arrays if key.startswith(f"{name}.")}
         policies[name] = unpack(header, weights).policy
-    guide.learner, guide.lessons, guide.fitted_rows = (
-        policies["learner"],
-        notes["lessons"],
-        notes["fitted_rows"],
-    )
+    guide.learner, guide.lessons = policies["learner"], notes["lessons"]
+    guide.fitted_rows = notes["fitted_rows"]
     guide.referee = Referee(policies["proven"], policies["latest"], **notes["referee"])
 
 
