@@ -10,7 +10,8 @@ class Slide(gym.Env):
 
     observation_space = spaces.Box(-9, 9, (1,), np.float32)
 
-    def __init__(self, continuous=False):
+    def __init__(self, continuous=False, terminates=False):
+        self.terminates = terminates
         self.action_space = (
             spaces.Box(-1, 1, (1,), np.float32) if continuous else spaces.Discrete(3, start=-1)
         )
@@ -24,7 +25,8 @@ class Slide(gym.Env):
         assert self.action_space.contains(action), f"illegal action {action!r}"
         self.position += 0.25 * np.asarray(action).item()
         self.steps += 1
-        return np.float32([self.position]), -abs(self.position), False, self.steps == 10, {}
+        flags = (self.steps == 10, False) if self.terminates else (False, self.steps == 10)
+        return np.float32([self.position]), -abs(self.position), *flags, {}
 
 
 def dawdler(observation):

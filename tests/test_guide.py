@@ -83,7 +83,16 @@ def test_it_learns_in_other_spaces(observations, actions):
     env = ["--env", f"{ENVS}:Sides"]
     arguments = ["--env-arg", f"observations={observations}", "--env-arg", f"actions={actions}"]
     run("guide", *env, *arguments, *BRIEF, "--horizon", 2, "--steps", 600, "-o", "p")
-    assert mean_return("p", *env) > 7  # Of 10. A policy that ignores what it sees earns 5 at best.
+    assert mean_return("p", *env) > 9  # Of 10. A policy that ignores what it sees earns about 5.
+    last = read_checkpoint(Path("p")).curve[-1]  # The model's episodes end when the real ones do.
+    assert last["imagined_return"] == pytest.approx(last["train_return"], abs=1.5)
+
+
+def test_a_time_limit_that_is_reported_as_termination_gives_the_same_policy():
+    for name, terminates in [("a", True), ("b", False)]:
+        arguments = ["--env-arg", f"terminates={terminates}", "--env-arg", "continuous=True"]
+        run("guide", *SLIDE, *arguments, *TOKEN, "--steps", 800, "-o", name)
+    assert np.array_equal(weights("a"), weights("b"))
 
 
 def test_the_seed_alone_decides_the_bytes_and_evaluation_influences_nothing():

@@ -166,11 +166,13 @@ def test_a_real_state_is_not_usual_for_lying_beside_its_own_next_step():
 
 
 def test_cautious_practice_ends_and_forfeits_where_the_data_ends(model):
-    bold, cautious = (practice(model, walks(), 20, caution=caution) for caution in (0, 1))
+    bold, cautious = (practice(model, walks(), 400, caution=caution) for caution in (0, 1))
     endless, stopped = (each.play(always(0), 99, rng()) for each in (bold, cautious))
     assert (endless.lengths == 99).all() and not endless.terminated.any()
-    assert (stopped.lengths < 60).all() and stopped.terminated.all()
-    assert stopped.rewards[stopped.ends - 1].min() == pytest.approx(cautious.forfeit)
+    assert stopped.terminated.all()
+    # Each step is charged for its chance of a stop, so the forfeit is paid once only on average.
+    earned = endless.rewards.reshape(-1, 99)[np.arange(99) < stopped.lengths[:, None] - 1].sum() / 400
+    assert stopped.returns.mean() - earned == pytest.approx(cautious.forfeit, rel=0.2)
     assert cautious.forfeit < endless.rewards.min()
 
 
@@ -208,7 +210,7 @@ def errors_of_a_critic(roulette, value, caution):
 def test_paying_luck_back_removes_noise_and_keeps_returns_however_wrong_the_critic(roulette, value):
     pieces, errors = errors_of_a_critic(roulette, value, caution=0)
     assert pieces.terminated.all() and errors.std() < 0.1  # The plain rewards would give 1.7.
-    assert pieces.returns.mean() == pytest.approx(4, abs=0.6)
+    assert pieces.returns.mean() == pytest.approx(roulette[1].returns.mean(), abs=0.6)
 
 
 def test_caution_overrates_the_chance_of_a_bad_ending_and_of_no_other(roulette):

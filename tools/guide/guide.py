@@ -11,6 +11,7 @@ import numpy as np
 from outlearn.data.episodes import Episodes
 from outlearn.policy.policy import Policy
 from outlearn.seeds import generator
+from outlearn.tools.guide.clock import without_hidden_clock
 from outlearn.tools.guide.imagination import foresee
 from outlearn.tools.guide.improvement import improve
 from outlearn.tools.guide.model import Model
@@ -60,11 +61,13 @@ class Guide:
             policy, figures["kl"] = self._learn(progress, trials.longest, rng)
         trial = trials.play(policy, stochastic=progress < self._plan.exploring)
         fresh = Transitions.of(trial.episodes, self._coding)
-        if self.fitted_rows:
-            figures |= self.model.errors(fresh)
-            figures |= {"imagined_return": self._foresee(policy, trial, trials.longest, rng)}
         self.data += fresh
-        vouched = self._vouch(policy, trial, figures.get("imagined_return"), trials.longest, rng)
+        data = without_hidden_clock(self.data)
+        longest = int(min(trials.longest, data.time_limit))
+        if self.fitted_rows:
+            figures |= self.model.errors(data[-len(fresh) :])
+            figures |= {"imagined_return": self._foresee(policy, trial, longest, rng)}
+        vouched = self._vouch(policy, trial, figures.get("imagined_return"), longest, rng)
         verdict = self.referee.judge(policy, trial.returns, vouched)
         if verdict == "rejected":
             self.learner = copy.deepcopy(self.referee.proven)
@@ -79,12 +82,13 @@ class Guide:
 
         Work is shared out as the data arrives, so many demonstrations make a first round of several lessons.
         """
-        plan, data, average, moves = self._plan, self.data, self.referee.latest, []
-        plan = replace(plan, horizon=min(plan.horizon, longest), gamma=plan.discount(data.time_limit))
+        plan, data, average, moves = self._plan, without_hidden_clock(self.data), self.referee.latest, []
+        limit = data.time_limit
+        plan = replace(plan, horizon=int(min(plan.horizon, longest, limit)), gamma=plan.discount(limit))
         if not self.fitted_rows:  # Which steps deserve attention shows only once the members know something.
             self.model.fit(data, math.ceil(plan.model_updates * _FIRST_FIT), rng)
-        share = max((len(data) - self.fitted_rows) / (self.demo_rows + plan.steps), _LEAST_SHARE)
-        lessons, self.fitted_rows = math.ceil(share / _LONGEST_LESSON), len(data)
+        share = max((len(self.data) - self.fitted_rows) / (self.demo_rows + plan.steps), _LEAST_SHARE)
+        lessons, self.fitted_rows = math.ceil(share / _LONGEST_LESSON), len(self.data)
         updates, steps = (math.ceil(work * share / lessons) for work in (plan.model_updates, plan.imagined))
         bound = plan.kl * self.referee.leash
         for _ in range(lessons):

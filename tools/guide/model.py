@@ -70,7 +70,7 @@ class Model:
         doubt = dynamics.disagreement(dynamics.outputs(inputs[rows])) * self._landmarks.usual_distances(rows)
         self._usual_doubt = float(np.quantile(doubt, 0.99)) + 1e-6
 
-        def blurred(steps: Transitions) -> np.ndarray:
+        def blurred(steps: Transitions, rng: np.random.Generator) -> np.ndarray:
             noise = _BLUR * dynamics.strides * rng.standard_normal(steps.states.shape)
             return self._inputs(steps.states + noise, steps.actions)
 

@@ -59,7 +59,9 @@ class Transitions:
     states: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
-    successors: np.ndarray  # Meaningless where the task ended.
+    successors: np.ndarray
+    followed: np.ndarray  # False where the successor was not recorded. Such a step ended the task.
+    ages: np.ndarray  # Earlier steps of the same episode.
     ended: np.ndarray  # By termination. A time limit is no part of the model.
     rewarded: np.ndarray  # False where the demonstrations had no rewards.
 
@@ -69,27 +71,28 @@ class Transitions:
         states, last = coding.states(episodes.observations), episodes.ends - 1
         successors = np.roll(states, -1, axis=0)
         successors[last] = coding.states(episodes.final_observations)
-        ended, known = np.zeros(len(states), bool), np.ones(len(states), bool)
-        ended[last], known[last] = episodes.terminated, episodes.terminated | episodes.has_final
+        ended, followed = np.zeros(len(states), bool), np.ones(len(states), bool)
+        ended[last], followed[last] = episodes.terminated, episodes.has_final
+        ages = np.arange(len(states)) - np.repeat(episodes.starts, episodes.lengths)
         rewarded = np.repeat(episodes.has_rewards, episodes.lengths)
         actions = coding.actions(episodes.actions)
-        return Transitions(states, actions, episodes.rewards, successors, ended, rewarded)[known]
+        steps = Transitions(states, actions, episodes.rewards, successors, followed, ages, ended, rewarded)
+        return steps[followed | ended]
 
     @staticmethod
     def none(coding: Coding) -> "Transitions":
         states, marks = np.zeros((0, coding.state_size)), np.zeros(0, bool)
-        return Transitions(
-            states, np.zeros((0, coding.action_size), np.float32), np.zeros(0), states, marks, marks
-        )
+        actions = np.zeros((0, coding.action_size), np.float32)
+        return Transitions(states, actions, np.zeros(0), states, marks, np.zeros(0, int), marks, marks)
 
     @property
     def goes_on(self) -> np.ndarray:
         """Which rows the next row follows from."""
-        return np.append((self.successors[:-1] == self.states[1:]).all(axis=1), False) & ~self.ended
+        return np.append(np.diff(self.ages) == 1, False)
 
     @property
     def beginnings(self) -> np.ndarray:
-        return np.append(True, ~self.goes_on[:-1])
+        return self.ages == 0
 
     @property
     def episodes(self) -> np.ndarray:
@@ -99,8 +102,8 @@ class Transitions:
     @property
     def time_limit(self) -> float:
         """The length of the longest episode if it was cut off, since not every environment declares one."""
-        lengths = np.bincount(self.episodes)
-        return float(lengths.max()) if lengths.max() in lengths[~self.ended[~self.goes_on]] else math.inf
+        oldest = self.ages.max()
+        return math.inf if self.ended[self.ages == oldest].all() else float(oldest + 1)
 
     def __len__(self) -> int:
         return len(self.states)
