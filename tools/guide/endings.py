@@ -54,9 +54,8 @@ class Endings:
             usual.sort()
             below = np.searchsorted(usual, ends, "left") + np.searchsorted(usual, ends, "right")
             ranks += list(below / (2 * len(usual)))
-        return bool(
-            np.mean(ranks) - 0.5 > _CLEAR / math.sqrt(12 * len(ranks))
-        )  # By chance, they are uniform.
+        error = 1 / math.sqrt(12 * len(ranks))  # Ranks that come by chance are uniform.
+        return bool(np.mean(ranks) - 0.5 > _CLEAR * error)
 
     def _train(self, encode: Encoder, data: Transitions, updates: int, rng: np.random.Generator) -> None:
         seen = data.rewards[data.rewarded & data.ended]

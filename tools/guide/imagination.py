@@ -27,10 +27,10 @@ def imagine(
     while len(lanes) and len(steps) < horizon:
         outputs = policy.network.predict(policy.features.encode(coding.observations(states)))
         actions = policy.distribution.mode(outputs + _noise(policy, outputs, rng) if stochastic else outputs)
-        outlook = model.outlook(states, coding.actions(actions), rng)
+        outlook = model.outlook(states, coding.actions(actions), rng, caution)
         steps.append((lanes, states, actions, *outlook))
         successors = outlook.successors[:, 0]
-        going = rng.random(len(lanes)) < (1 - outlook.end_chances) * (1 - outlook.stop_chances(caution))
+        going = rng.random(len(lanes)) < (1 - outlook.end_chances) * (1 - outlook.stop_chances)
         finals[lanes], terminated[lanes] = successors, ~going
         lanes, states = lanes[going], successors[going]
     lanes, *columns = map(np.concatenate, zip(*steps, strict=True))

@@ -26,11 +26,7 @@ class Outlook(NamedTuple):
     wages: np.ndarray  # The reward if the task goes on, without the change of potential.
     end_chances: np.ndarray
     last_rewards: np.ndarray  # The reward if the task ends.
-    doubt: np.ndarray  # Disagreement times distance from the data. One real step in a hundred exceeds 1.
-
-    def stop_chances(self, caution: float) -> np.ndarray:
-        """That imagination goes no further, because it can no longer be trusted."""
-        return -np.expm1(-caution * _HAZARD * np.maximum(self.doubt - _FREE_DOUBT, 0))
+    stop_chances: np.ndarray  # That imagination goes no further, because it can no longer be trusted.
 
 
 class Model:
@@ -77,16 +73,16 @@ class Model:
         self._rewards.fit(inputs, self._units, data, updates, rng)
         self._endings.fit(blurred, data, updates // 2, rng)
 
-    def outlook(self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator) -> Outlook:
+    def outlook(
+        self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator, caution: float = 0.0
+    ) -> Outlook:
         inputs = self._inputs(states, actions)
         outputs = self._dynamics.outputs(inputs)
         successors = self._dynamics.successors(inputs, states, rng.permutation(outputs), rng)
-        # Members also disagree on what is familiar but hard to foresee, and agree far away on what is simple.
-        distances = self._landmarks.distances(inputs[:, : self.coding.state_size])
-        doubt = self._dynamics.disagreement(outputs) * distances / self._usual_doubt
-        doubt[self._dynamics.strayed(successors).any(axis=0)] = _LOST
+        doubt = self._doubt(inputs, outputs, successors) if caution else np.zeros(len(states))
+        stops = -np.expm1(-caution * _HAZARD * np.maximum(doubt - _FREE_DOUBT, 0))
         return Outlook(
-            successors.swapaxes(0, 1), self._rewards.wages(inputs), *self._endings.predict(inputs), doubt
+            successors.swapaxes(0, 1), self._rewards.wages(inputs), *self._endings.predict(inputs), stops
         )
 
     def potentials(self, states: np.ndarray) -> np.ndarray:
@@ -107,6 +103,14 @@ class Model:
             "reward_error": float(np.abs(rewards - fresh.rewards).mean()),
             "ending_error": float(np.abs(chances - fresh.ended).mean()),
         }
+
+    def _doubt(self, inputs: np.ndarray, outputs: np.ndarray, successors: np.ndarray) -> np.ndarray:
+        """Disagreement times distance from the data. One real step in a hundred exceeds 1."""
+        # Members also disagree on what is familiar but hard to foresee, and agree far away on what is simple.
+        distances = self._landmarks.distances(inputs[:, : self.coding.state_size])
+        doubt = self._dynamics.disagreement(outputs) * distances / self._usual_doubt
+        doubt[self._dynamics.strayed(successors).any(axis=0)] = _LOST
+        return doubt
 
     def _inputs(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         standard = self._units.bounded(states)

@@ -61,7 +61,7 @@ class Practice:
         futures = plan.gamma * policy.critic.values(inputs).astype(np.float64).reshape(model.members, -1)
         potentials = model.potentials(successors).reshape(model.members, -1)
         worth = outlook.wages + (futures + (1 - plan.gamma) * potentials).mean(axis=0)
-        worth += outlook.stop_chances(plan.caution) * (self.forfeit - worth)
+        worth += outlook.stop_chances * (self.forfeit - worth)
         ending = outlook.last_rewards + model.potentials(model.coding.states(pieces.observations))
         dread = np.where(ending < worth - self._margin, 1 + _DREAD * plan.caution, 1)
         worth += (1 - (1 - outlook.end_chances) ** dread) * (ending - worth)
