@@ -39,13 +39,13 @@ def test_every_real_step_is_billed_and_no_imagined_one(steps, envs):
 
 
 def test_it_learns_continuous_actions_from_scratch_and_its_model_is_right():
-    budget = ["--steps", 400, "--rounds", 8]
-    result = run("guide", *SLIDE, "--env-arg", "continuous=True", *BRIEF, *budget, "-o", "p")
-    assert mean_return("p", *SLIDE) > -3  # Standing still earns -10, and the best play about -1.5.
+    budget = ["--steps", 800, "--rounds", 8, "--imagined", "60k", "--model-updates", 2000]
+    result = run("guide", *SLIDE, "--env-arg", "continuous=True", *budget, "-o", "p")
+    assert mean_return("p", *SLIDE) > -2.3  # Standing still earns -10, and the best play about -1.5.
     start, first, *rounds = read_checkpoint(Path("p")).curve
     assert (start["env_steps"], "imagined_return" in first, len(rounds)) == (0, False, result["rounds"] - 1)
     assert all({"state_error", "reward_error", "imagined_return", "kl"} <= point.keys() for point in rounds)
-    assert np.median([abs(point["imagined_return"] - point["train_return"]) for point in rounds[-4:]]) < 0.7
+    assert rounds[-1]["imagined_return"] == pytest.approx(rounds[-1]["train_return"], abs=0.5)
 
 
 def test_it_beats_its_teacher_within_the_kl_bound_and_ppo_carries_on():

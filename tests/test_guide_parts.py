@@ -143,7 +143,7 @@ def test_a_sparse_network_carries_a_line_beyond_its_data_and_ignores_coincidence
 
 def test_imagined_returns_are_the_real_ones(model):
     episodes = foresee(model, always(1), np.tile([-0.55, 0], (20, 1)), 99, False, rng())
-    assert episodes.terminated.all() and episodes.returns.mean() == pytest.approx(15 * 0.8 + 5, abs=1.5)
+    assert episodes.terminated.all() and episodes.returns.mean() == pytest.approx(15 * 0.8 + 5, abs=1)
 
 
 def test_errors_on_fresh_data_expose_a_world_that_has_changed(model):
@@ -171,7 +171,9 @@ def test_cautious_practice_ends_and_forfeits_where_the_data_ends(model):
     bold, cautious = (practice(model, walks(), 400, caution=caution) for caution in (0, 1))
     endless, stopped = (each.play(always(0), 99, rng()) for each in (bold, cautious))
     assert (endless.lengths == 99).all() and not endless.terminated.any()
-    assert stopped.terminated.all()
+    assert (stopped.lengths < 60).all() and stopped.terminated.all()
+    stern = practice(model, walks(), 400, caution=3).play(always(0), 99, rng())
+    assert stern.lengths.mean() < stopped.lengths.mean()
     # Each step is charged for its chance of a stop, so the forfeit is paid once only on average.
     earned = endless.rewards.reshape(-1, 99)[np.arange(99) < stopped.lengths[:, None] - 1].sum() / 400
     assert stopped.returns.mean() - earned == pytest.approx(cautious.forfeit, rel=0.2)
@@ -211,7 +213,7 @@ def errors_of_a_critic(roulette, value, caution):
 @pytest.mark.parametrize("value", [4.0, -4.0])
 def test_paying_luck_back_removes_noise_and_keeps_returns_however_wrong_the_critic(roulette, value):
     pieces, errors = errors_of_a_critic(roulette, value, caution=0)
-    assert pieces.terminated.all() and errors.std() < 0.3  # The plain rewards would give 1.7.
+    assert pieces.terminated.all() and errors.std() < 0.1  # The plain rewards would give 1.7.
     assert pieces.returns.mean() == pytest.approx(roulette[1].returns.mean(), abs=0.6)
 
 
